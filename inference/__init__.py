@@ -1,0 +1,5 @@
+"""Posterior adapters: a model and its cases in, an ArviZ `DataTree` out."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,34 @@
+"""Runs a JAX kernel over any number of rows, in batches of one fixed size."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+from joblib import cpu_count
+
+jax.config.update("jax_enable_x64", True)
+
+CPU_BATCH = 256  # a batch's spectra stay in one core's cache
+ACCELERATOR_FACTOR = 256
+
+
+def map_batches(kernel: Callable[..., Any], *rows: np.ndarray, size: int = CPU_BATCH) -> Any:
+    """`kernel(*rows)`, where every input and output has a leading axis of rows.
+
+    The last batch is padded, because each new size would compile again. It also makes a row's
+    result independent of how many others there are.
+    """
+    if jax.default_backend() != "cpu":
+        size *= ACCELERATOR_FACTOR
+    count = len(rows[0])
+
+    def run(start: int) -> Any:
+        chosen = np.minimum(np.arange(start, start + size), count - 1)
+        return jax.tree.map(np.asarray, kernel(*(array[chosen] for array in rows)))
+
+    first = run(0)  # alone, so that only one thread compiles
+    with ThreadPoolExecutor(cpu_count()) as threads:
+        rest = list(threads.map(run, range(size, count, size)))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], first, *rest)

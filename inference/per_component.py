@@ -1,0 +1,95 @@
+"""Per-component Laplace: the ratio of evidences under mixture priors, for many cases at once.
+
+    Λ(y) = Σ_c π_c E_u[Z_c(u)] / Σ_c π_c Z_c(0),    Z_c(u) = ∫ N(x; μ_c + u·v, Σ_c) p(y | x) dx
+
+Every case first gets one shared expansion of its likelihood (`shared_fit`). A case whose error is
+over the tolerance then has each component fitted separately, and the components that carry its
+error are integrated by ever higher rules (`terms`).
+"""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+from jax.tree_util import Partial
+from numpy.typing import ArrayLike
+
+from idealobs.inference.batches import map_batches
+from idealobs.inference.component_draws import draw_components
+from idealobs.inference.graph import log_likelihood
+from idealobs.inference.prior import Prior
+from idealobs.inference.results import Posterior, batch_tree
+from idealobs.inference.shared_fit import envelope, shared_fit
+from idealobs.inference.terms import Terms
+from idealobs.models.components import Components
+from idealobs.models.systems import System
+from idealobs.models.task import Task
+
+TOLERANCE = 0.01
+MAX_VARIABLES = 8
+RULES = ((5, 3), (9, 5), (9, 9), (17, 17), (33, 33))  # points in u, and nodes on each axis of x
+MAX_GRID = 20_000
+TERMS_AT_ONCE = 50_000
+
+
+def component_laplace(
+    task: Task,
+    system: System,
+    y: ArrayLike,
+    tolerance: float = TOLERANCE,
+    posterior: Posterior | None = None,
+) -> xr.DataTree:
+    """The group `evidence` holds each case's `log_ratio`, its `error` and the `effort` it took.
+
+    Effort 0 is the shared expansion, and k > 0 the k-th of `RULES`.
+    """
+    populations = [parts for p in task.populations if (parts := p.components()) is not None]
+    if len(populations) < 2 or len(task.variables) > MAX_VARIABLES:
+        raise ValueError(
+            f"per-component Laplace needs normal components in at most {MAX_VARIABLES} variables"
+        )
+    if not tolerance > 0:
+        raise ValueError(f"the tolerance must be positive, not {tolerance}")
+    system = system.on(task.variables)
+    y, likelihood = system.checked(y), log_likelihood(system)
+    priors = [Prior.of(parts) for parts in populations]
+    log_ratio, error, centre = map_batches(
+        partial(shared_fit, likelihood, priors, envelope(populations)), y
+    )
+    effort = np.zeros(len(y), np.int8)
+    hard = np.flatnonzero(error > tolerance)
+    step = max(1, TERMS_AT_ONCE // max(len(parts.means) for parts in populations))
+    for start in range(0, len(hard), step):
+        some = hard[start : start + step]
+        log_ratio[some], error[some], effort[some] = _separate_fits(
+            likelihood, populations, y[some], centre[some], tolerance
+        )
+
+    def draw(cases: range, count: int) -> np.ndarray:
+        assert posterior is not None
+        terms = Terms(likelihood, populations[posterior.hypothesis], y[cases], centre[cases])
+        return draw_components(terms, cases, count, posterior.seed)
+
+    evidence = {"log_ratio": log_ratio, "error": error, "effort": effort}
+    return batch_tree(evidence, task.variables, posterior, draw)
+
+
+def _separate_fits(
+    likelihood: Partial,
+    populations: list[Components],
+    y: np.ndarray,
+    start: np.ndarray,
+    tolerance: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    both = [Terms(likelihood, parts, y, start) for parts in populations]
+    effort, error = np.zeros(len(y), np.int8), np.full(len(y), np.inf)
+    for level, (amplitudes, nodes) in enumerate(RULES, 1):
+        over = error > tolerance
+        if not over.any() or nodes ** start.shape[1] > MAX_GRID:
+            break
+        effort[over] = level
+        for terms in both:
+            worthwhile = terms.error_shares() > tolerance / (8 * terms.shape[1])
+            terms.refine(over[:, None] & worthwhile, amplitudes, nodes)
+        error = sum(terms.error_shares().sum(1) for terms in both)
+    return both[1].log_evidence() - both[0].log_evidence(), error, effort

@@ -1,0 +1,38 @@
+"""A population's normal components, laid out for the batched kernels."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import jax
+import numpy as np
+from jax import Array
+
+from idealobs.models.components import Amplitude, Components
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Prior:
+    """Matrix axes first, then the components, then an axis of length one for the batch.
+
+    `log_peaks` is each component's weighted log density at its own mean.
+    """
+
+    log_peaks: Array
+    means: Array
+    precisions: Array
+    direction: Array
+    lower: Array
+    amplitude: Amplitude | None = field(metadata={"static": True})
+    bounded: int = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, parts: Components) -> Self:
+        arrays = (
+            parts.log_peaks[:, None],
+            parts.means.T[..., None],
+            np.moveaxis(np.linalg.inv(parts.covariances), 0, -1)[..., None],
+            parts.direction[:, None, None],
+            np.float64(parts.lower),
+        )
+        return cls(*jax.device_put(arrays), parts.amplitude, parts.bounded)

@@ -1,0 +1,66 @@
+"""The `DataTree` that batched inference returns."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import xarray as xr
+
+from idealobs.models.objects import QUANTITY
+
+CHAINS = 4
+EXPECTATION_DRAWS = 500
+DRAWS_AT_ONCE = 1_000_000
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """What to return of pr(x | y, hypothesis), besides the evidence ratio.
+
+    `draws` is the number kept for each of four chains. `expect` names functions of x (..., quantity)
+    whose posterior means are wanted; without `draws`, the draws behind them are not kept.
+    """
+
+    draws: int = 0
+    expect: Mapping[str, Callable[[np.ndarray], np.ndarray]] = field(default_factory=dict)
+    hypothesis: int = 0
+    seed: int = 0
+
+
+def batch_tree(
+    evidence: Mapping[str, np.ndarray],
+    variables: tuple[str, ...],
+    wanted: Posterior | None,
+    draw: Callable[[range, int], np.ndarray],
+) -> xr.DataTree:
+    """`draw(cases, n)` gives x of shape (chain, n, case, quantity)."""
+    cases = range(len(evidence["log_ratio"]))
+    coords = {"case": cases}
+    groups = {"evidence": xr.Dataset({k: ("case", v) for k, v in evidence.items()}, coords)}
+    if wanted is None:
+        return xr.DataTree.from_dict(groups)
+
+    count, kept, means = wanted.draws or EXPECTATION_DRAWS, [], []
+    step = max(1, DRAWS_AT_ONCE // (CHAINS * count))
+    for start in cases[::step]:
+        x = draw(cases[start : start + step], count)
+        if wanted.draws:
+            kept.append(x)
+        if wanted.expect:
+            means.append(_expectations({name: f(x) for name, f in wanted.expect.items()}))
+    if kept:
+        groups["posterior"] = xr.Dataset(
+            {"x": (("chain", "draw", "case", QUANTITY), np.concatenate(kept, 2))},
+            {"chain": range(CHAINS), "draw": range(count), QUANTITY: list(variables), **coords},
+        )
+    if means:
+        groups["expectations"] = xr.concat(means, "case").assign_coords(coords)
+    return xr.DataTree.from_dict(groups)
+
+
+def _expectations(values: dict[str, np.ndarray]) -> xr.Dataset:
+    from arviz_stats import mcse
+
+    draws = xr.Dataset({name: (("chain", "draw", "case"), v) for name, v in values.items()})
+    errors = mcse(draws).rename({name: f"{name}_error" for name in values})
+    return xr.merge([draws.mean(("chain", "draw")), errors])

@@ -1,0 +1,135 @@
+"""The fast first pass of per-component Laplace: one expansion of the likelihood for each case.
+
+The log likelihood is expanded to third order about one point. Under its quadratic part, each
+component's evidence is Gaussian in x and a one-dimensional integral in the signal's amplitude. The
+cubic part enters as its posterior mean. The true likelihood is then evaluated around each
+hypothesis's posterior, and what the expansion misses there is the error estimate.
+"""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+
+from idealobs.inference.algebra import cholesky_columns, dot, invert, outer
+from idealobs.inference.amplitude import integrate_quadratic
+from idealobs.inference.newton import maximise, taylor
+from idealobs.inference.prior import Prior
+from idealobs.models.components import Components
+
+STARTS = 128
+AMPLITUDE_NODES = 20
+AMPLITUDE_ERROR = 1e-4  # a bound on that rule's error, which a test checks over all shapes
+
+
+class Envelope(NamedTuple):
+    """One broad normal over both populations, and starting points spread through it."""
+
+    mean: Array
+    precision: Array
+    starts: Array
+
+
+def envelope(populations: list[Components]) -> Envelope:
+    weights = np.concatenate([np.exp(parts.log_weights) for parts in populations])
+    means = np.concatenate([parts.means for parts in populations])
+    spreads = [parts.covariances + np.outer(parts.direction, parts.direction) for parts in populations]
+    mean = np.average(means, 0, weights)
+    scatter = np.concatenate(spreads) + (means - mean)[:, :, None] * (means - mean)[:, None]
+    covariance = np.average(scatter, 0, weights)
+    starts = np.random.default_rng(0).multivariate_normal(mean, 2 * covariance, STARTS, method="cholesky")
+    first = populations[0]
+    starts[:, first.bounded] = np.maximum(starts[:, first.bounded], first.lower)
+    return jax.device_put(Envelope(mean[:, None], np.linalg.inv(covariance)[..., None], starts))
+
+
+@jax.jit
+def shared_fit(
+    log_likelihood: Partial, priors: list[Prior], broad: Envelope, y: Array
+) -> tuple[Array, Array, Array]:
+    """For each row of `y`: the log evidence ratio, its error, and the point of expansion."""
+    centre = _centre(log_likelihood, broad, y)
+    expansion = taylor(log_likelihood, 3)(centre, y.T)
+    (z0, error0), (z1, error1) = (
+        _evidence(log_likelihood, prior, centre, expansion, y) for prior in priors
+    )
+    error = error0 + error1 + AMPLITUDE_ERROR
+    return z1 - z0, jnp.where(jnp.isfinite(z1 - z0 + error), error, jnp.inf), centre.T
+
+
+def _centre(log_likelihood: Partial, broad: Envelope, y: Array) -> Array:
+    """Near the peak of the likelihood; the envelope decides wherever the data cannot."""
+
+    def expand(x: Array) -> tuple[Array, Array, Array]:
+        value, gradient, hessian = taylor(log_likelihood, 2)(x, y.T)
+        pull = dot(broad.precision, x - broad.mean)
+        return value - dot(x - broad.mean, pull) / 2, gradient - pull, hessian - broad.precision
+
+    # The expected counts at the starts do not depend on the case, so JAX computes them once.
+    scores = jax.vmap(jax.vmap(log_likelihood, (None, 0)), (0, None))(broad.starts, y)
+    offset = broad.starts.T - broad.mean
+    scores -= dot(offset, dot(broad.precision, offset))[:, None] / 2
+    start = broad.starts[jnp.nanargmax(scores, 0)].T
+    peak = maximise(expand, start, within=0.5, max_steps=12)
+    return jnp.where(peak.converged, peak.x, start)
+
+
+def _evidence(
+    log_likelihood: Partial, prior: Prior, centre: Array, expansion: tuple[Array, ...], y: Array
+) -> tuple[Array, Array]:
+    value = expansion[0]
+    gradient, hessian, cubic = (part[..., None, :] for part in expansion[1:])
+
+    def cubed(a: Array) -> Array:
+        return dot(dot(dot(cubic, a), a), a)
+
+    # Each component's posterior for x − centre is N(mean + u·drift, covariance).
+    offset = prior.means - centre[:, None]
+    pull = dot(prior.precisions, offset)
+    covariance, pivots = invert(prior.precisions - hessian)
+    mean = dot(covariance, gradient + pull)
+    terms = prior.log_peaks - dot(offset, pull) / 2 + dot(mean, gradient + pull) / 2
+    terms -= jnp.log(pivots).sum(0) / 2
+    skew, room = 0.0, mean[prior.bounded] + centre[prior.bounded] - prior.lower
+    if law := prior.amplitude:
+        push = dot(prior.precisions, prior.direction)
+        drift = dot(covariance, push)
+        slope, curvature = dot(push, mean - offset), dot(push, prior.direction - drift)
+        log_mean, u, weights = integrate_quadratic(law, slope, curvature, law.support, AMPLITUDE_NODES)
+        u_mean = (weights * u).sum(0)
+        u_variance, u_skew = ((weights * (u - u_mean) ** k).sum(0) for k in (2, 3))
+        terms += log_mean
+        mean += u_mean * drift
+        covariance += u_variance * outer(drift, drift)
+        skew = u_skew * cubed(drift)
+        step = prior.direction[prior.bounded]
+        room += u_mean * drift[prior.bounded] - (u_mean * step + 4 * abs(step) * u_variance**0.5)
+    log_evidence = jax.nn.logsumexp(terms, 0)
+    share = jnp.exp(terms - log_evidence)
+
+    corrections = (cubed(mean) + 3 * dot(dot(cubic, mean), covariance).sum(0) + skew) / 6
+    correction = (share * corrections).sum(0)
+
+    # What is left out: the truncation, second order in the cubic part, and all higher parts.
+    cut_off = jnp.exp(-jnp.maximum(room, 0) ** 2 / covariance[prior.bounded, prior.bounded] / 2)
+    error = (share * (cut_off + (corrections - correction) ** 2 / 2)).sum(0)
+    overall = (share * mean).sum(1, keepdims=True)
+    spread = (share * (covariance + outer(mean - overall, mean - overall))).sum(2, keepdims=True)
+    probes = overall + dot(cholesky_columns(spread), _directions(len(centre))[..., None])
+    true = jax.vmap(taylor(log_likelihood, 0), (1, None))(centre[:, None] + probes, y.T)[0]
+    third = cubed(probes) / 6
+    expanded = value + dot(probes, gradient + dot(hessian, probes) / 2) + third
+    error += abs(true - expanded).mean(0) + third.var(0) / 2
+    return log_evidence + correction, error
+
+
+def _directions(size: int) -> Array:
+    """(size, probes): along each axis and diagonal, at the radius that matches E|z|⁶."""
+    axes = np.eye(size)
+    diagonals = [(a + sign * b) / 2**0.5 for a, b in combinations(axes, 2) for sign in (1, -1)]
+    half = np.array([*axes, *diagonals]) * (size * (size + 2) * (size + 4)) ** (1 / 6)
+    return jnp.asarray(np.concatenate([half, -half]).T)

@@ -1,0 +1,5 @@
+"""Object models, signals, imaging systems and tasks; each adds plain variables to a PyMC model."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

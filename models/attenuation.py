@@ -1,0 +1,96 @@
+"""X-ray attenuation of elements, tissues and common materials, from xraydb or from a table."""
+
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from idealobs.models.entry import Entry, Vector, position
+
+ENERGY_RANGE_KEV = (0.1, 800.0)  # what xraydb tabulates
+
+
+class Material(NamedTuple):
+    density_g_ml: float
+    mass_percent: dict[str, float]
+
+
+# Compositions from ICRU Report 44, without the elements below 0.5% by mass.
+TISSUES = {
+    "lung": Material(0.26, {"H": 10.3, "C": 10.5, "N": 3.1, "O": 74.9}),
+    "fat": Material(0.95, {"H": 11.4, "C": 59.8, "N": 0.7, "O": 27.8}),
+    "soft tissue": Material(1.06, {"H": 10.2, "C": 14.3, "N": 3.4, "O": 70.8}),
+    "bone": Material(1.92, {"H": 3.4, "C": 15.5, "N": 4.2, "O": 43.5, "P": 10.3, "Ca": 22.5}),
+}
+
+
+def material(name: str) -> Material:
+    """A tissue, an element by symbol or name, or a material that xraydb knows by name."""
+    import xraydb
+
+    key = name.strip().casefold()
+    if key in TISSUES:
+        return TISSUES[key]
+    try:
+        return Material(xraydb.atomic_density(key), {xraydb.atomic_symbol(key): 100})
+    except ValueError:
+        known = xraydb.get_materials().get(key)
+    if known is None:
+        raise ValueError(
+            f"unknown material {name!r}: give an element (Al, iodine), a tissue "
+            f"({', '.join(TISSUES)}) or one of xraydb's materials (water, pmma)"
+        )
+    atoms = xraydb.chemparse(known.formula)
+    return Material(known.density, {e: n * xraydb.atomic_mass(e) for e, n in atoms.items()})
+
+
+def mass_attenuation(name: str, energy_kev: np.ndarray) -> np.ndarray:
+    """In 1/mm per g/ml."""
+    import xraydb
+
+    masses = material(name).mass_percent
+    cm2_g = [xraydb.mu_elam(element, 1000 * energy_kev) for element in masses]
+    return np.average(cm2_g, axis=0, weights=list(masses.values())) / 10
+
+
+def linear_attenuation(name: str, energy_kev: np.ndarray) -> np.ndarray:
+    """In 1/mm, at the material's usual density."""
+    return material(name).density_g_ml * mass_attenuation(name, energy_kev)
+
+
+def check_energies(energy_kev: np.ndarray) -> None:
+    low, high = ENERGY_RANGE_KEV
+    if energy_kev.min() < low or energy_kev.max() > high:
+        raise ValueError(
+            f"energies must be in keV, from {low:g} to {high:g}; these run from "
+            f"{energy_kev.min():g} to {energy_kev.max():g}"
+        )
+    if (np.diff(energy_kev) <= 0).any():
+        at = energy_kev[1:][np.diff(energy_kev) <= 0][0]
+        raise ValueError(f"energies must rise from row to row, but do not at {at:g} keV")
+
+
+class Attenuation(Entry):
+    """A table of mass attenuation coefficients, in 1/mm per g/ml."""
+
+    energy_kev: Vector
+    materials: Annotated[dict[str, Vector], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_energies(self.energy_kev)
+        for name, values in self.materials.items():
+            if values.shape != self.energy_kev.shape or values.min() <= 0:
+                raise ValueError(f"{name} needs one positive coefficient for each energy")
+        return self
+
+    def at(self, name: str, energy_kev: np.ndarray) -> np.ndarray:
+        """Interpolated on logarithmic axes, and never extrapolated."""
+        names = list(self.materials)
+        values = self.materials[names[position(name, names, "the attenuation table's materials")]]
+        if energy_kev[0] < self.energy_kev[0] or energy_kev[-1] > self.energy_kev[-1]:
+            raise ValueError(
+                f"the spectra run from {energy_kev[0]:g} to {energy_kev[-1]:g} keV, but the "
+                f"attenuation table only from {self.energy_kev[0]:g} to {self.energy_kev[-1]:g}"
+            )
+        return np.exp(np.interp(np.log(energy_kev), np.log(self.energy_kev), np.log(values)))

@@ -1,0 +1,77 @@
+"""What every zoo entry shares: validated, immutable parameters that a study file can state."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationInfo
+
+
+class Entry(BaseModel):
+    """Parameters, checked on construction. The field names are the study file's keys."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        arbitrary_types_allowed=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+        defer_build=True,
+    )
+
+    def resolved(self) -> "Entry":
+        """The same model stated as plain arrays, with nothing left to fit or look up."""
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.model_dump() == other.model_dump()
+
+
+def _finite_array(ndim: int, layout: str) -> BeforeValidator:
+    def check(value: Any) -> np.ndarray:
+        try:
+            array = np.array(value, dtype=float)
+        except (TypeError, ValueError):
+            raise ValueError(f"must be {layout}") from None
+        if array.ndim != ndim or array.size == 0:
+            raise ValueError(f"must be {layout}")
+        if not np.isfinite(array).all():
+            raise ValueError("contains NaN or infinity")
+        array.flags.writeable = False
+        return array
+
+    return BeforeValidator(check)
+
+
+_AS_LIST = PlainSerializer(lambda array: array.tolist())
+Vector = Annotated[np.ndarray, _finite_array(1, "a list of numbers"), _AS_LIST]
+Matrix = Annotated[np.ndarray, _finite_array(2, "a list of equally long rows of numbers"), _AS_LIST]
+Matrices = Annotated[np.ndarray, _finite_array(3, "a list of matrices of one size"), _AS_LIST]
+
+
+def read_named_file(kind: str, name: Any, info: ValidationInfo) -> Any:
+    """Read a file that a study names. The study loader supplies the readers as context."""
+    if not isinstance(name, str):
+        raise ValueError("must be a file name in quotes")
+    if not info.context:
+        raise ValueError(f"only a study file can name a file; use read_{kind}({name!r}) instead")
+    return info.context[kind](name)
+
+
+def from_file(kind: str) -> BeforeValidator:
+    """Lets a study file give a file name in place of this field's value."""
+    return BeforeValidator(
+        lambda value, info: read_named_file(kind, value, info) if isinstance(value, str) else value
+    )
+
+
+def position(name: str, names: Sequence[str], among: str) -> int:
+    """Where `name` stands in `names`, whatever its letter case."""
+    folded = [candidate.strip().casefold() for candidate in names]
+    match folded.count(key := name.strip().casefold()):
+        case 1:
+            return folded.index(key)
+        case 0:
+            raise ValueError(f"{name!r} is not among {among} ({', '.join(names) or 'none'})")
+        case _:
+            raise ValueError(f"{name!r} occurs more than once among {among}")

@@ -1,0 +1,60 @@
+"""Fan-beam line integrals through an image."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+
+@dataclass(frozen=True)
+class FanBeam:
+    """A full turn of an equiangular fan. The defaults are Xu and Noo's scanner.
+
+    They give no channel pitch; this one spans a field of view of 500 mm.
+    """
+
+    source_to_centre_mm: float = 595.0
+    source_to_detector_mm: float = 1085.6
+    channels: int = 736
+    views: int = 1152
+    pitch_mm: float = 1.2786
+
+    @property
+    def field_of_view_mm(self) -> float:
+        half_fan = self.channels * self.pitch_mm / self.source_to_detector_mm / 2
+        return float(2 * self.source_to_centre_mm * np.sin(half_fan))
+
+    def project(
+        self, maps: np.ndarray, pixel_mm: tuple[float, float], rays: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Integrate `maps` (row, column, map), centred on the axis, along each ray.
+
+        The result is (view, channel, map), or (ray, map) for `rays` numbered view by view.
+        """
+        chosen = np.arange(self.views * self.channels) if rays is None else rays
+        view, channel = np.divmod(chosen, self.channels)
+        gantry = 2 * np.pi * view / self.views
+        fan = (channel - (self.channels - 1) / 2) * self.pitch_mm / self.source_to_detector_mm
+        source_mm = self.source_to_centre_mm * np.column_stack([np.sin(gantry), np.cos(gantry)])
+        heading = -np.column_stack([np.sin(gantry + fan), np.cos(gantry + fan)])
+        source = source_mm / pixel_mm + (np.array(maps.shape[:2]) - 1) / 2
+        sums = _line_integrals(np.ascontiguousarray(maps, float), source, heading / pixel_mm)
+        return sums.reshape(self.views, self.channels, -1) if rays is None else sums
+
+
+@numba.njit(cache=True, nogil=True)
+def _line_integrals(maps: np.ndarray, points: np.ndarray, pixels_per_mm: np.ndarray) -> np.ndarray:
+    """Joseph's method: step along a line's main axis, and interpolate across the other."""
+    sums = np.zeros((len(points), maps.shape[2]))
+    for ray in range(len(points)):
+        main = 0 if abs(pixels_per_mm[ray, 0]) > abs(pixels_per_mm[ray, 1]) else 1
+        slope = pixels_per_mm[ray, 1 - main] / pixels_per_mm[ray, main]
+        step_mm = 1 / abs(pixels_per_mm[ray, main])
+        for along in range(maps.shape[main]):
+            across = points[ray, 1 - main] + slope * (along - points[ray, main])
+            below = int(np.floor(across))
+            for near in range(max(below, 0), min(below + 2, maps.shape[1 - main])):
+                row, column = (along, near) if main == 0 else (near, along)
+                for k in range(maps.shape[2]):
+                    sums[ray, k] += step_mm * (1 - abs(across - near)) * maps[row, column, k]
+    return sums

@@ -1,0 +1,33 @@
+"""The registry of models that a study file can name. An entry's module loads on first use."""
+
+from pkgutil import resolve_name
+
+from idealobs.models.entry import Entry
+
+ZOO = {
+    "object": {
+        "normal": "idealobs.models.mixture:MultivariateNormal",
+        "gaussian-mixture": "idealobs.models.mixture:GaussianMixture",
+        "torso": "idealobs.models.torso:Torso",
+        "ct-slice": "idealobs.models.ct_slice:CtSlice",
+    },
+    "signal": {
+        "known": "idealobs.models.signals:KnownSignal",
+        "normal": "idealobs.models.signals:NormalSignal",
+        "disk": "idealobs.models.signals:Disk",
+    },
+    "system": {
+        "linear": "idealobs.models.linear:Linear",
+        "spectral": "idealobs.models.spectral:Spectral",
+    },
+}
+
+
+def entry_class(kind: str, name: str) -> type[Entry]:
+    return resolve_name(ZOO[kind][name])
+
+
+def entry_name(entry: Entry) -> str:
+    """The name that a study file gives this model, or its import path if it is not in the zoo."""
+    path = f"{type(entry).__module__}:{type(entry).__qualname__}"
+    return next((name for kind in ZOO.values() for name in kind if kind[name] == path), path)
