@@ -1,6 +1,6 @@
-from .per_component import component_laplace as component_laplace
 from .conjugate import closed_form as closed_form
 from .laplace_adapter import laplace as laplace
+from .per_component import component_laplace as component_laplace
+from .results import Posterior as Posterior
 from .samplers import nuts as nuts
 from .samplers import smc as smc
-from .results import Posterior as Posterior

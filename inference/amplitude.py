@@ -23,7 +23,9 @@ def legendre(count: int) -> tuple[np.ndarray, np.ndarray]:
     return (nodes + 1) / 2, weights / 2
 
 
-def window(slope: Any, curvature: Any, limits: tuple[Any, Any], drop: float) -> tuple[Any, Any, Any]:
+def window(
+    slope: Any, curvature: Any, limits: tuple[Any, Any], drop: float
+) -> tuple[Any, Any, Any]:
     """Where slope·u − curvature·u²/2 peaks within `limits`, and is within `drop` of that peak."""
     xp = slope.__array_namespace__()
     curvature = xp.maximum(curvature, 1e-12)

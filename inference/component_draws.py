@@ -4,28 +4,29 @@ import numpy as np
 from scipy.special import softmax
 
 from idealobs.inference.results import CHAINS
-from idealobs.inference.terms import Terms, interpolate
-from idealobs.models.simulation import stream
+from idealobs.inference.terms import Terms
+from idealobs.models.simulation import case_stream
 
 
-def draw_components(terms: Terms, cases: range, count: int, seed: int) -> np.ndarray:
+def draw_components(terms: Terms, count: int, seed: int) -> np.ndarray:
     """x of shape (chain, count, case, quantity).
 
     The fits only propose. An independence Metropolis chain corrects for their error, so the draws
     come from the posterior itself, and ArviZ's effective sample size shows how good the fits were.
     """
-    places, log_mass = terms.mass(slice(None), terms.laplace)
-    chances = softmax(np.nan_to_num(log_mass, nan=-np.inf).reshape(len(cases), -1), axis=1)
+    places, log_mass = terms.fine_rule(terms.table)
     picks, jitter, thresholds = [], [], []
-    for chance, case in zip(chances, cases, strict=True):
-        rng = stream(seed, "posterior", case)
-        picks.append(rng.choice(len(chance), CHAINS * count, p=chance))
+    for index, y in enumerate(terms.y):
+        rng, own = case_stream(seed, "posterior", y), np.flatnonzero(terms.table["case"] == index)
+        chances = softmax(np.nan_to_num(log_mass[own].ravel(), nan=-np.inf))
+        row, place = np.divmod(rng.choice(len(chances), CHAINS * count, p=chances), places.shape[1])
+        picks.append([own[row], place])
         jitter.append(rng.standard_normal((CHAINS * count, len(terms.order))))
         thresholds.append(rng.standard_exponential((CHAINS, count)))
-    flat = (picks + chances.shape[1] * np.arange(len(cases))[:, None]).ravel()
-    rows, at = flat // places.shape[1], places.reshape(-1, 1)[flat]
-    log_z, x = terms.evaluate(rows, at, 1, np.concatenate(jitter))
-    log_weight = np.nan_to_num(log_z - interpolate(terms.laplace[rows], at), nan=-np.inf)
+    row, place = np.concatenate(picks, 1)
+    chosen, at = terms.table[row], places[row, place, None]
+    log_z, x = terms.evaluate(chosen, at, 1, np.concatenate(jitter))
+    log_weight = np.nan_to_num(log_z - terms.interpolate(chosen["values"], at), nan=-np.inf)
 
     log_weight, slack = log_weight.reshape(-1, count), np.concatenate(thresholds)
     chains, held = np.arange(len(slack)), np.zeros(slack.shape, int)
@@ -33,4 +34,4 @@ def draw_components(terms: Terms, cases: range, count: int, seed: int) -> np.nda
         accept = log_weight[:, step] + slack[:, step] > log_weight[chains, held[:, step - 1]]
         held[:, step] = np.where(accept, step, held[:, step - 1])
     x = x.reshape(len(slack), count, -1)[chains[:, None], held][..., np.argsort(terms.order)]
-    return np.moveaxis(x.reshape(len(cases), CHAINS, count, -1), 0, 2)
+    return np.moveaxis(x.reshape(len(terms.y), CHAINS, count, -1), 0, 2)

@@ -9,14 +9,14 @@ from scipy.special import logsumexp, softmax
 from idealobs.inference.results import CHAINS, Posterior, batch_tree
 from idealobs.models.components import Components
 from idealobs.models.objects import ObjectModel
-from idealobs.models.simulation import stream
+from idealobs.models.simulation import case_stream
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 
 
 def plain_mixture(population: ObjectModel) -> Components | None:
     parts = population.components()
-    return parts.plain() if parts else None
+    return parts if parts and parts.plain else None
 
 
 def log_terms(
@@ -54,11 +54,13 @@ def closed_form(
         h = posterior.hypothesis
         parts = populations[h]
         gains = np.linalg.solve(spreads[h], response @ parts.covariances).mT
-        precisions = np.linalg.inv(parts.covariances) + response.T @ np.linalg.solve(noise, response)
+        precisions = np.linalg.inv(parts.covariances) + response.T @ np.linalg.solve(
+            noise, response
+        )
         roots = np.linalg.cholesky(np.linalg.inv(precisions))
         draws = []
         for case in cases:
-            rng = stream(posterior.seed, "posterior", case)
+            rng = case_stream(posterior.seed, "posterior", measured[case])
             means = parts.means + np.matvec(gains, measured[case] - parts.means @ response.T)
             c = rng.choice(len(means), (CHAINS, count), p=softmax(terms[h][:, case]))
             draws.append(means[c] + np.matvec(roots[c], rng.standard_normal(means[c].shape)))

@@ -75,7 +75,7 @@ def component_evidence(
     def integrate(fixed: Array, free: Array) -> tuple[Array, Array]:
         if len(free) == 0:
             return log_joint(fixed, 0)(free)[0], fixed
-        peak = maximise(log_joint(fixed, 2), free, within=1e-4, max_steps=200)
+        peak = maximise(log_joint(fixed, 2), free, within=1e-6, max_steps=200)
         variance, k = peak.covariance[0, 0], len(fixed)
 
         def add_node(index: int, state: tuple[Array, Array]) -> tuple[Array, Array]:

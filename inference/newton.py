@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from idealobs.inference.algebra import dot, invert
+from idealobs.inference.algebra import dot, invert, outer
 
-BOLD_STEPS = 20
+PATIENCE = 3
+ROUNDING = 0.1  # a converged point may look this much lower than its predecessor
 
 
 class Peak(NamedTuple):
@@ -29,6 +30,14 @@ class _Point(NamedTuple):
     gain: Array  # what the quadratic model expects of the step
     covariance: Array
     pivots: Array
+
+
+class _Search(NamedTuple):
+    count: Array | int
+    best: _Point
+    trial: Array
+    length: Array  # the fraction of the best point's step that is being tried
+    failures: Array
 
 
 def taylor(function: Callable[..., Array], order: int) -> Callable[..., tuple[Array, ...]]:
@@ -56,31 +65,29 @@ def maximise(
     so its result does not depend on the others in the batch.
     """
 
-    def advance(state: tuple[int, _Point]) -> tuple[int, _Point]:
-        count, old = state
-        value, gradient, hessian = expand(old.x + old.step)
+    def advance(state: _Search) -> _Search:
+        best = state.best
+        value, gradient, hessian = expand(state.trial)
         covariance, pivots = invert(-hessian)
         step = dot(covariance, gradient)
-        new = _Point(old.x + old.step, value, step, dot(step, gradient) / 2, covariance, pivots)
-        # A full step along a narrow curved ridge falls off it, and the next one climbs back. So a
-        # fall is accepted, early on, if the peak that it predicts agrees with the last prediction.
-        drift = abs(new.value + new.gain - old.value - old.gain)
-        on_course = (drift < old.gain / 2 + within) & (count < BOLD_STEPS)
-        accept = (new.value > old.value) | on_course
-        accept &= jnp.isfinite(new.gain) & ~(old.gain < within)
-        shorter = old._replace(step=jnp.where(old.gain < within, old.step, old.step / 4))
-        return count + 1, jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, shorter)
+        new = _Point(state.trial, value, step, dot(step, gradient) / 2, covariance, pivots)
+        usable = jnp.isfinite(new.value + new.gain) & (best.gain >= within)
+        needed = jnp.where(new.gain < within, -ROUNDING, state.length * best.gain / 100)
+        accept = usable & ((state.count == 0) | (new.value > best.value + needed))
+        # A full step along a narrow curved ridge falls off it, and the next ones climb back
+        # higher up. So a step is shortened only after a few more have failed to redeem it.
+        persist = usable & ~accept & (state.failures < PATIENCE)
+        best = jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, best)
+        length = jnp.where(accept, 1, jnp.where(persist, state.length, state.length / 4))
+        trial = jnp.where(persist, new.x + new.step, best.x + length * best.step)
+        return _Search(state.count + 1, best, trial, length, persist * (state.failures + 1))
 
-    def unfinished(state: tuple[int, _Point]) -> Array:
-        count, point = state
-        return (count < max_steps) & ((count == 0) | (jnp.isfinite(point.gain) & (point.gain >= within)).any())
+    def unfinished(state: _Search) -> Array:
+        climbing = jnp.isfinite(state.best.gain) & (state.best.gain >= within)
+        return (state.count == 0) | ((state.count < max_steps) & climbing.any())
 
-    endless, blank = jnp.full(start.shape[1:], jnp.inf), jnp.full(start.shape, jnp.nan)
-    first = _Point(start, -endless, jnp.zeros_like(start), endless, blank[:, None] * blank, blank)
-    _, last = jax.lax.while_loop(unfinished, advance, (0, jax.tree.map(_float64, first)))
-    converged = last.gain < within
-    return Peak(last.x + last.step, last.value + last.gain, last.covariance, last.pivots, converged)
-
-
-def _float64(array: Array) -> Array:
-    return array.astype(jnp.float64)
+    zeros, nowhere = jnp.zeros(start.shape[1:]), jnp.zeros(start.shape)
+    first = _Point(start, zeros, nowhere, zeros + jnp.inf, outer(nowhere, nowhere), nowhere)
+    best = jax.lax.while_loop(unfinished, advance, _Search(0, first, start, zeros, zeros)).best
+    converged = best.gain < within
+    return Peak(best.x + best.step, best.value + best.gain, best.covariance, best.pivots, converged)

@@ -11,7 +11,6 @@ from functools import partial
 
 import numpy as np
 import xarray as xr
-from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
 from idealobs.inference.batches import map_batches
@@ -21,15 +20,13 @@ from idealobs.inference.prior import Prior
 from idealobs.inference.results import Posterior, batch_tree
 from idealobs.inference.shared_fit import envelope, shared_fit
 from idealobs.inference.terms import Terms
-from idealobs.models.components import Components
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 
 TOLERANCE = 0.01
 MAX_VARIABLES = 8
-RULES = ((5, 3), (9, 5), (9, 9), (17, 17), (33, 33))  # points in u, and nodes on each axis of x
-MAX_GRID = 20_000
-TERMS_AT_ONCE = 50_000
+MAX_EFFORT = 40
+TERMS_AT_ONCE = 20_000
 
 
 def component_laplace(
@@ -41,7 +38,7 @@ def component_laplace(
 ) -> xr.DataTree:
     """The group `evidence` holds each case's `log_ratio`, its `error` and the `effort` it took.
 
-    Effort 0 is the shared expansion, and k > 0 the k-th of `RULES`.
+    Effort 0 is the shared expansion, 1 the separate fits, and each round of refinement adds one.
     """
     populations = [parts for p in task.populations if (parts := p.components()) is not None]
     if len(populations) < 2 or len(task.variables) > MAX_VARIABLES:
@@ -61,35 +58,27 @@ def component_laplace(
     step = max(1, TERMS_AT_ONCE // max(len(parts.means) for parts in populations))
     for start in range(0, len(hard), step):
         some = hard[start : start + step]
-        log_ratio[some], error[some], effort[some] = _separate_fits(
-            likelihood, populations, y[some], centre[some], tolerance
-        )
+        h0, h1 = (Terms(likelihood, parts, y[some], centre[some]) for parts in populations)
+        error[some], effort[some] = _refine([h0, h1], tolerance)
+        log_ratio[some] = h1.log_evidence() - h0.log_evidence()
 
     def draw(cases: range, count: int) -> np.ndarray:
         assert posterior is not None
         terms = Terms(likelihood, populations[posterior.hypothesis], y[cases], centre[cases])
-        return draw_components(terms, cases, count, posterior.seed)
+        _refine([terms], tolerance)
+        return draw_components(terms, count, posterior.seed)
 
     evidence = {"log_ratio": log_ratio, "error": error, "effort": effort}
     return batch_tree(evidence, task.variables, posterior, draw)
 
 
-def _separate_fits(
-    likelihood: Partial,
-    populations: list[Components],
-    y: np.ndarray,
-    start: np.ndarray,
-    tolerance: float,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    both = [Terms(likelihood, parts, y, start) for parts in populations]
-    effort, error = np.zeros(len(y), np.int8), np.full(len(y), np.inf)
-    for level, (amplitudes, nodes) in enumerate(RULES, 1):
-        over = error > tolerance
-        if not over.any() or nodes ** start.shape[1] > MAX_GRID:
-            break
-        effort[over] = level
-        for terms in both:
-            worthwhile = terms.error_shares() > tolerance / (8 * terms.shape[1])
-            terms.refine(over[:, None] & worthwhile, amplitudes, nodes)
-        error = sum(terms.error_shares().sum(1) for terms in both)
-    return both[1].log_evidence() - both[0].log_evidence(), error, effort
+def _refine(hypotheses: list[Terms], tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each case's error once it is within the tolerance or can fall no further, and its effort."""
+    effort = np.ones(len(hypotheses[0].y), np.int8)
+    while True:
+        error = np.sum([terms.error() for terms in hypotheses], 0)
+        over = (error > tolerance) & (effort < MAX_EFFORT)
+        changed = np.any([terms.improve(over, tolerance / 2) for terms in hypotheses], 0)
+        if not changed.any():
+            return error, effort
+        effort += changed

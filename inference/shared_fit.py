@@ -22,29 +22,41 @@ from idealobs.inference.prior import Prior
 from idealobs.models.components import Components
 
 STARTS = 128
+UNCANCELLED = 0.1  # this much of the omitted terms counts as error even where they seem to cancel
 AMPLITUDE_NODES = 20
 AMPLITUDE_ERROR = 1e-4  # a bound on that rule's error, which a test checks over all shapes
 
 
 class Envelope(NamedTuple):
-    """One broad normal over both populations, and starting points spread through it."""
+    """One broad normal over both populations, and starting points drawn from their components."""
 
     mean: Array
     precision: Array
     starts: Array
 
 
+class _Evidence(NamedTuple):
+    log_z: Array
+    error: Array
+    omitted: Array  # signed next-order terms: only their change between hypotheses affects a ratio
+
+
 def envelope(populations: list[Components]) -> Envelope:
-    weights = np.concatenate([np.exp(parts.log_weights) for parts in populations])
-    means = np.concatenate([parts.means for parts in populations])
-    spreads = [parts.covariances + np.outer(parts.direction, parts.direction) for parts in populations]
-    mean = np.average(means, 0, weights)
-    scatter = np.concatenate(spreads) + (means - mean)[:, :, None] * (means - mean)[:, None]
-    covariance = np.average(scatter, 0, weights)
-    starts = np.random.default_rng(0).multivariate_normal(mean, 2 * covariance, STARTS, method="cholesky")
-    first = populations[0]
-    starts[:, first.bounded] = np.maximum(starts[:, first.bounded], first.lower)
-    return jax.device_put(Envelope(mean[:, None], np.linalg.inv(covariance)[..., None], starts))
+    # The starts must be plausible objects: with iodine far below any patient's, two counts can
+    # have a second solution, and a search that started there would find it.
+    rng, each, starts = np.random.default_rng(0), STARTS // len(populations), []
+    for parts in populations:
+        c = np.arange(each) % len(parts.means)
+        noise = np.matvec(
+            np.linalg.cholesky(parts.covariances)[c], rng.normal(size=parts.means[c].shape)
+        )
+        x = parts.means[c] + noise
+        x[:, parts.bounded] = np.maximum(x[:, parts.bounded], parts.lower)
+        starts.append(x + rng.uniform(size=(each, 1)) * parts.direction)
+    points = np.concatenate(starts)
+    covariance = np.cov(points.T) + np.mean([p.covariances.mean(0) for p in populations], 0)
+    broad = Envelope(points.mean(0)[:, None], np.linalg.inv(covariance)[..., None], points)
+    return jax.device_put(broad)
 
 
 @jax.jit
@@ -54,11 +66,10 @@ def shared_fit(
     """For each row of `y`: the log evidence ratio, its error, and the point of expansion."""
     centre = _centre(log_likelihood, broad, y)
     expansion = taylor(log_likelihood, 3)(centre, y.T)
-    (z0, error0), (z1, error1) = (
-        _evidence(log_likelihood, prior, centre, expansion, y) for prior in priors
-    )
-    error = error0 + error1 + AMPLITUDE_ERROR
-    return z1 - z0, jnp.where(jnp.isfinite(z1 - z0 + error), error, jnp.inf), centre.T
+    h0, h1 = (_evidence(log_likelihood, prior, centre, expansion, y) for prior in priors)
+    log_ratio = h1.log_z - h0.log_z
+    error = h0.error + h1.error + abs(h1.omitted - h0.omitted).sum(0) + AMPLITUDE_ERROR
+    return log_ratio, jnp.where(jnp.isfinite(log_ratio + error), error, jnp.inf), centre.T
 
 
 def _centre(log_likelihood: Partial, broad: Envelope, y: Array) -> Array:
@@ -80,7 +91,7 @@ def _centre(log_likelihood: Partial, broad: Envelope, y: Array) -> Array:
 
 def _evidence(
     log_likelihood: Partial, prior: Prior, centre: Array, expansion: tuple[Array, ...], y: Array
-) -> tuple[Array, Array]:
+) -> _Evidence:
     value = expansion[0]
     gradient, hessian, cubic = (part[..., None, :] for part in expansion[1:])
 
@@ -99,7 +110,9 @@ def _evidence(
         push = dot(prior.precisions, prior.direction)
         drift = dot(covariance, push)
         slope, curvature = dot(push, mean - offset), dot(push, prior.direction - drift)
-        log_mean, u, weights = integrate_quadratic(law, slope, curvature, law.support, AMPLITUDE_NODES)
+        log_mean, u, weights = integrate_quadratic(
+            law, slope, curvature, law.support, AMPLITUDE_NODES
+        )
         u_mean = (weights * u).sum(0)
         u_variance, u_skew = ((weights * (u - u_mean) ** k).sum(0) for k in (2, 3))
         terms += log_mean
@@ -115,7 +128,7 @@ def _evidence(
     correction = (share * corrections).sum(0)
 
     # What is left out: the truncation, second order in the cubic part, and all higher parts.
-    cut_off = jnp.exp(-jnp.maximum(room, 0) ** 2 / covariance[prior.bounded, prior.bounded] / 2)
+    cut_off = jnp.exp(-(jnp.maximum(room, 0) ** 2) / covariance[prior.bounded, prior.bounded] / 2)
     error = (share * (cut_off + (corrections - correction) ** 2 / 2)).sum(0)
     overall = (share * mean).sum(1, keepdims=True)
     spread = (share * (covariance + outer(mean - overall, mean - overall))).sum(2, keepdims=True)
@@ -123,8 +136,9 @@ def _evidence(
     true = jax.vmap(taylor(log_likelihood, 0), (1, None))(centre[:, None] + probes, y.T)[0]
     third = cubed(probes) / 6
     expanded = value + dot(probes, gradient + dot(hessian, probes) / 2) + third
-    error += abs(true - expanded).mean(0) + third.var(0) / 2
-    return log_evidence + correction, error
+    omitted = jnp.stack([(true - expanded).mean(0), third.var(0) / 2])
+    error += UNCANCELLED * (abs(true - expanded).mean(0) + omitted[1])
+    return _Evidence(log_evidence + correction, error, omitted)
 
 
 def _directions(size: int) -> Array:

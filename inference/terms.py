@@ -1,86 +1,106 @@
-"""One hypothesis's evidence, Σ_c π_c E_u[Z_c(u)], as a term for each case and component.
+"""One hypothesis's evidence, Σ_c π_c E_u[Z_c(u)], as a sum of terms that are refined at need.
 
-Z_c(u) can be needle-sharp in the signal's amplitude u, but its logarithm is nearly quadratic. So
-each term has a window of u that holds its mass. log Z_c is computed at a few Chebyshev points of
-the window, and the interpolant is integrated on a fine rule.
+A term is one case, one component and one interval of the signal's amplitude u. Z_c(u) can be
+needle-sharp, but its logarithm is nearly quadratic. So log Z_c is computed at five Chebyshev points
+of the interval, and the interpolant is integrated on a fine rule placed where its mass is.
+
+A term has two errors. The one in u is the gap between that interpolant and the parabola through
+three of the points, and is reduced by halving the interval. The one in x is the change from the
+previous Gauss-Hermite rule, and is reduced by taking the next.
 """
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 from jax.tree_util import Partial
 from numpy.polynomial import chebyshev
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from idealobs.inference.amplitude import legendre, window
 from idealobs.inference.batches import map_batches
 from idealobs.inference.nested import component_evidence, hermite
 from idealobs.models.components import Components
 
-FINE_NODES = 40
-LEAST_DROP, AIMED_DROP, MOST_DROP = 11.0, 18.0, 40.0  # at a window's edges, in log units
-MAX_MOVES = 12
-
-
-@cache
-def _chebyshev(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Points on [−1, 1], and the matrix that turns values there into coefficients."""
-    points = chebyshev.chebpts2(count) if count > 1 else np.zeros(1)
-    return points, np.linalg.inv(chebyshev.chebvander(points, count - 1)).T
-
-
-def interpolate(values: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """From `values` (..., Chebyshev point) to the places `at` (..., place) in [−1, 1]."""
-    coefficients = values @ _chebyshev(values.shape[-1])[1]
-    return chebyshev.chebval(at, np.moveaxis(coefficients, -1, 0)[..., None], tensor=False)
+NODES = np.array([1, 3, 5, 9, 17, 33, 65])  # on each axis of x
+MAX_GRID = 20_000
+MAX_TERMS = 64  # for each case and component, on average
+FINE_NODES = 28
+DROP = 18.0
+TRUSTED_GAP = 3.0  # beyond this, the parabola no longer shows where the interpolant's mass is
 
 
 class Terms:
-    """`log_z` and `error` hold the terms case by case. They start as Laplace approximations."""
+    """`table` has a row for each term. They start as Laplace fits over the whole range of u."""
 
     def __init__(
         self, log_likelihood: Partial, parts: Components, y: np.ndarray, start: np.ndarray
     ) -> None:
         self.order = parts.bounded_first
-        self.parts = parts.reordered(self.order)
+        self.parts, self.law, self.y = parts.reordered(self.order), parts.amplitude, y
         self.kernel = partial(component_evidence, log_likelihood, tuple(self.order.tolist()))
-        self.y, self.shape = y, (len(y), len(parts.means))
         self.precisions = np.linalg.inv(self.parts.covariances)
-        self.case, self.component = (index.ravel() for index in np.indices(self.shape))
-        self.law = parts.amplitude
-        self.windows = np.tile(self.law.typical if self.law else (-1.0, 1.0), (len(self.case), 1))
-        self.modes = np.repeat(start[self.case][:, self.order, None], 3 if self.law else 1, -1)
-        self.laplace = np.empty((len(self.case), self.modes.shape[-1]))
-        lost = self._locate()
-        self.log_z = logsumexp(self.mass(slice(None), self.laplace)[1], -1)
-        self.error = np.where(lost | np.isnan(self.log_z), np.inf, 1.0)  # 1: not yet known
+        self.places = chebyshev.chebpts2(5) if self.law else np.zeros(1)  # on [−1, 1]
+        self.to_series = np.linalg.inv(chebyshev.chebvander(self.places, len(self.places) - 1)).T
+        self.top_level = np.flatnonzero(NODES ** float(len(self.order)) <= MAX_GRID)[-1]
+        fields = [
+            *((name, int) for name in ("case", "component", "level")),
+            *(
+                (name, float)
+                for name in ("middle", "half_width", "log_z", "log_u_error", "x_error")
+            ),
+            ("values", float, self.places.shape),
+            ("modes", float, (len(self.order), len(self.places))),
+        ]
+        self.table = table = np.zeros(len(y) * len(parts.means), fields)
+        table["case"], table["component"] = np.divmod(np.arange(len(table)), len(parts.means))
+        table["modes"] = start[table["case"]][:, self.order, None]
+        table["middle"], table["half_width"] = self._range(table)
+        table["x_error"] = 1  # unknown until a second rule has been tried
+        self._compute(table)
 
     def log_evidence(self) -> np.ndarray:
-        return logsumexp(self._found(), -1)
-
-    def error_shares(self) -> np.ndarray:
-        """(case, component): what each term adds to the error of the log evidence."""
-        error = self.error.reshape(self.shape)
+        top = np.full(len(self.y), -np.inf)
+        np.maximum.at(top, self.table["case"], self.table["log_z"])
         with np.errstate(invalid="ignore"):
-            return np.where(np.isfinite(error), softmax(self._found(), -1) * error, np.inf)
+            return top + np.log(
+                self._by_case(np.exp(self.table["log_z"] - top[self.table["case"]]))
+            )
 
-    def refine(self, chosen: np.ndarray, amplitudes: int, nodes: int) -> None:
-        """Compute the `chosen` terms again by a higher rule. The change is their error."""
-        rows = np.flatnonzero(chosen.ravel() & np.isfinite(self.error))
-        if len(rows) == 0:
-            return
-        places = _chebyshev(amplitudes if self.law else 1)[0]
-        log_z = logsumexp(self.mass(rows, self.evaluate(rows, places, nodes)[0])[1], -1)
-        rows, log_z = rows[np.isfinite(log_z)], log_z[np.isfinite(log_z)]
-        self.error[rows], self.log_z[rows] = abs(log_z - self.log_z[rows]), log_z
+    def error(self) -> np.ndarray:
+        return self._by_case(self._error_shares())
+
+    def improve(self, cases: np.ndarray, tolerance: float) -> np.ndarray:
+        """Refine the terms that carry the error of the marked cases. Marks the cases that changed."""
+        table = self.table
+        if not cases.any():
+            return cases
+        count = self._by_case(np.ones(len(table)))[table["case"]]
+        chosen = cases[table["case"]] & (self._error_shares() > tolerance / (4 * count))
+        chosen &= np.isfinite(table["log_z"])
+        halve = table["log_u_error"] > np.log(np.minimum(table["x_error"], tolerance) + 1e-300)
+        halve &= chosen & (count < MAX_TERMS * len(self.parts.means))
+        climb = chosen & ~halve & (table["level"] < self.top_level)
+
+        higher = table[climb]
+        higher["level"] += 1
+        halves = np.repeat(table[halve], 2)
+        side = np.tile([-1, 1], halve.sum())
+        halves["modes"] = self.interpolate(halves["modes"], (side[:, None, None] + self.places) / 2)
+        halves["half_width"] /= 2
+        halves["middle"] += side * halves["half_width"]
+        changed = np.concatenate([higher, halves])
+        self._compute(changed)
+        changed["x_error"][: len(higher)] = abs(changed["log_z"][: len(higher)] - higher["log_z"])
+        self.table = np.concatenate([table[~(halve | climb)], changed])
+        return np.bincount(changed["case"], minlength=len(self.y)) > 0
 
     def evaluate(
-        self, rows: np.ndarray, places: np.ndarray, nodes: int, jitter: np.ndarray | float = 0.0
+        self, terms: np.ndarray, places: np.ndarray, nodes: int, jitter: np.ndarray | float = 0.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """log π_c Z_c(u) (row, place) at `places` in each window, and x (row, place, variable)."""
-        u = self._amplitude(rows, places)
-        start = interpolate(self.modes[rows], places[..., None, :]).mT.reshape(u.size, -1)
-        case, component = (np.repeat(a[rows], u.shape[1]) for a in (self.case, self.component))
+        """log π_c Z_c(u) (term, place) at `places` in each interval, and x (term, variable, place)."""
+        u = terms["middle"][:, None] + terms["half_width"][:, None] * places
+        start = self.interpolate(terms["modes"], places[..., None, :]).mT.reshape(u.size, -1)
+        case, component = (np.repeat(terms[name], u.shape[1]) for name in ("case", "component"))
         shift = u.reshape(-1, 1) * self.parts.direction
         log_z, x = map_batches(
             partial(self.kernel, hermite(nodes)),
@@ -91,46 +111,75 @@ class Terms:
             start,
             np.broadcast_to(jitter, start.shape),
         )
-        return (log_z + self.parts.log_peaks[component]).reshape(u.shape), x.reshape(*u.shape, -1)
+        log_z += self.parts.log_peaks[component]
+        return log_z.reshape(u.shape), x.reshape(*u.shape, -1).mT
 
-    def mass(self, rows: np.ndarray | slice, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The fine rule's places in each window, and the log mass that `values` imply at each."""
+    def interpolate(self, values: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """From `values` (..., Chebyshev point) to other `places` (..., place) in [−1, 1]."""
+        series = np.moveaxis(np.einsum("...p,pk->...k", values, self.to_series), -1, 0)
+        return chebyshev.chebval(places, series[..., None], tensor=False)
+
+    def fine_rule(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Places in each term's interval, and the log of the term's mass at each."""
         if self.law is None:
-            return np.zeros_like(values), values
-        low, high = self.windows[rows, :1], self.windows[rows, 1:]
-        u, weights = self.law.rule(low, high, *legendre(FINE_NODES))
-        places = (2 * u - low - high) / (high - low)
-        return places, interpolate(values, places) - self.law.precision * u**2 / 2 + np.log(weights)
+            return np.zeros_like(terms["values"]), terms["values"]
+        middle, half_width = terms["middle"][:, None], terms["half_width"][:, None]
+        slope, curvature = _parabola(terms["values"])
+        slope -= self.law.precision * middle * half_width
+        curvature += self.law.precision * half_width**2
+        _, low, high = window(slope, curvature, (-1, 1), DROP)
+        edges = (np.clip(middle + half_width * edge, *self.law.support) for edge in (low, high))
+        u, weights = self.law.rule(*edges, *legendre(FINE_NODES))
+        places = (u - middle) / half_width
+        log_weights = np.log(weights + 1e-300) - self.law.precision * u**2 / 2
+        return places, self.interpolate(terms["values"], places) + log_weights
 
-    def _found(self) -> np.ndarray:
-        return np.where(np.isnan(self.log_z), -np.inf, self.log_z).reshape(self.shape)
-
-    def _amplitude(self, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
-        low, high = self.windows[rows, :1], self.windows[rows, 1:]
-        return (low + high + (high - low) * places) / 2
-
-    def _locate(self) -> np.ndarray:
-        """Move each window until a parabola through three Laplace fits confirms it."""
-        rows, places = np.arange(len(self.case)), _chebyshev(self.laplace.shape[1])[0]
-        for move in range(MAX_MOVES + 1):
-            self.laplace[rows], x = self.evaluate(rows, places, 1)
-            self.modes[rows] = np.where(np.isfinite(x.mT), x.mT, self.modes[rows])
-            if self.law is None:
-                return np.zeros(len(rows), bool)
-            u = self._amplitude(rows, places)
-            left, middle, right = (self.laplace[rows] - self.law.precision * u**2 / 2).T
-            limits = [(edge - u[:, 1]) / (u[:, 2] - u[:, 1]) for edge in self.law.support]
-            inner, aimed, outer = (
-                np.column_stack(
-                    window((right - left) / 2, 2 * middle - left - right, limits, drop)[1:]
-                )
-                for drop in (LEAST_DROP, AIMED_DROP, MOST_DROP)
+    def _compute(self, terms: np.ndarray) -> None:
+        for level in np.unique(terms["level"]):
+            rows = terms["level"] == level
+            terms["values"][rows], x = self.evaluate(terms[rows], self.places, NODES[level])
+            if level == 0:
+                terms["modes"][rows] = x
+        places, log_mass = self.fine_rule(terms)
+        shares = softmax(log_mass, -1)
+        log_z = log_mass.max(-1) - np.log(shares.max(-1))
+        terms["log_z"] = np.where(np.isnan(log_z), -np.inf, log_z)
+        terms["log_u_error"] = -np.inf
+        if self.law is not None:
+            slope, curvature = _parabola(terms["values"])
+            gaps = terms["values"] - terms["values"][:, 2:3]
+            gaps -= self.places * (slope - curvature * self.places / 2)
+            near_mass = (shares * abs(self.interpolate(gaps, places))).sum(-1)
+            widest = abs(gaps).max(-1)
+            terms["log_u_error"] = np.where(
+                widest > TRUSTED_GAP, 3 * widest, np.log(near_mass + 1e-300)
             )
-            wrong = ((inner * [-1, 1] > 1 + 1e-6) | (outer * [-1, 1] < 1 - 1e-6)).any(1)
-            rows, aimed = rows[wrong], aimed[wrong]
-            if len(rows) == 0 or move == MAX_MOVES:
-                break
-            moved = (aimed.sum(1, keepdims=True) + np.diff(aimed) * places) / 2
-            self.modes[rows] = interpolate(self.modes[rows], np.clip(moved, -3, 3)[:, None])
-            self.windows[rows] = np.clip(self._amplitude(rows, aimed), *self.law.support)
-        return np.isin(np.arange(len(self.case)), rows)
+
+    def _error_shares(self) -> np.ndarray:
+        """What each term adds to the error of its case's log evidence. A failed fit adds infinity."""
+        table = self.table
+        with np.errstate(all="ignore"):
+            log_share = table["log_z"] - self.log_evidence()[table["case"]]
+            shares = np.exp(log_share) * table["x_error"] + np.exp(log_share + table["log_u_error"])
+        return np.where(np.isfinite(table["log_z"]), shares, np.inf)
+
+    def _by_case(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.table["case"], values, len(self.y))
+
+    def _range(self, terms: np.ndarray) -> tuple[float, np.ndarray | float]:
+        """The middle and half-width of an interval of u that holds all the mass."""
+        low, high = self.law.support if self.law else (0, 0)
+        if np.isfinite(high - low):
+            return (low + high) / 2, (high - low) / 2
+        # Exact data would pull u to where the component, or its bound, meets them.
+        parts, x = self.parts, terms["modes"][..., 0]
+        push = self.precisions[terms["component"]] @ parts.direction
+        best = np.vecdot(push, x - parts.means[terms["component"]]) / (1 + push @ parts.direction)
+        forced = np.maximum(parts.lower - x[:, 0], 0) / parts.direction[0]
+        return 0, 8 + 2 * np.maximum(abs(best), forced)
+
+
+def _parabola(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slope at 0 and the negative second derivative, from the values at −1, 0 and 1."""
+    left, middle, right = values[:, :1], values[:, 2:3], values[:, 4:]
+    return (right - left) / 2, 2 * middle - left - right

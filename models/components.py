@@ -16,7 +16,6 @@ class Amplitude(Protocol):
     """The law of u, as exp(−precision·u²/2) times a factor that `rule` folds into its weights."""
 
     support: tuple[float, float]
-    typical: tuple[float, float]
     precision: float
 
     def rule(self, low: Any, high: Any, nodes: Any, weights: Any) -> tuple[Any, Any]:
@@ -27,7 +26,7 @@ class Amplitude(Protocol):
 class Chord:
     """u = √(1 − ρ²) with ρ uniform on [0, 1]: a disk's chord as a fraction of its diameter."""
 
-    support = typical = (0.0, 1.0)
+    support = (0.0, 1.0)
     precision = 0.0
 
     def rule(self, low: Any, high: Any, nodes: Any, weights: Any) -> tuple[Any, Any]:
@@ -42,7 +41,6 @@ class Chord:
 @dataclass(frozen=True)
 class StandardNormal:
     support = (-np.inf, np.inf)
-    typical = (-6.0, 6.0)
     precision = 1.0
 
     def rule(self, low: Any, high: Any, nodes: Any, weights: Any) -> tuple[Any, Any]:
@@ -67,12 +65,10 @@ class Components:
     def shifted(self, offset: np.ndarray) -> Self:
         return replace(self, means=self.means + offset, lower=self.lower + offset[self.bounded])
 
-    def plain(self) -> Self | None:
-        """The same population as an ordinary Gaussian mixture, if it is one."""
-        if np.isfinite(self.lower) or not isinstance(self.amplitude, StandardNormal | None):
-            return None
-        covariances = self.covariances + np.outer(self.direction, self.direction)
-        return replace(self, covariances=covariances, direction=0 * self.direction, amplitude=None)
+    @property
+    def plain(self) -> bool:
+        """Whether this is an ordinary Gaussian mixture."""
+        return self.amplitude is None and self.lower == -np.inf
 
     def reordered(self, order: np.ndarray) -> Self:
         return replace(

@@ -1,10 +1,25 @@
 """What every zoo entry shares: validated, immutable parameters that a study file can state."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationInfo
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    ValidationInfo,
+    model_validator,
+)
+
+
+def unknown(kind: str, name: object, known: Collection[str]) -> ValueError:
+    """The error for a name that is not known, with the near one if there is one."""
+    near = get_close_matches(str(name).casefold(), known, n=1)
+    hint = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(known)}"
+    return ValueError(f"unknown {kind} {name!r}; {hint}")
 
 
 class Entry(BaseModel):
@@ -18,6 +33,21 @@ class Entry(BaseModel):
         hide_input_in_errors=True,
         defer_build=True,
     )
+
+    also_accepts: ClassVar[tuple[str, ...]] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in values if isinstance(values, dict) else ():
+            if key not in (*keys, *cls.model_fields, *cls.also_accepts):
+                raise unknown("key", key, [*keys, *cls.also_accepts])
+        return values
+
+    def changed(self, **values: Any) -> Self:
+        """A checked copy with some parameters replaced."""
+        return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | values)
 
     def resolved(self) -> "Entry":
         """The same model stated as plain arrays, with nothing left to fit or look up."""

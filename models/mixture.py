@@ -107,6 +107,8 @@ class MultivariateNormal(NormalComponents):
 class GaussianMixture(NormalComponents):
     """x ~ Σ_c weights[c] N(means[c], covariances[c]). A study file may give `file` instead."""
 
+    also_accepts = ("file",)
+
     weights: Vector
     means: Matrix
     covariances: Matrices

@@ -67,7 +67,9 @@ class NormalSignal(Signal):
     def displace(self, background: Components, variables: tuple[str, ...]) -> Components:
         unit = _unit(self.variable, variables)
         centred = background.shifted(self.mean * unit)
-        return replace(centred, direction=self.sd * unit, amplitude=StandardNormal())
+        if unit[background.bounded] and np.isfinite(background.lower):
+            return replace(centred, direction=self.sd * unit, amplitude=StandardNormal())
+        return replace(centred, covariances=centred.covariances + np.diag(self.sd**2 * unit))
 
 
 class Disk(Signal):

@@ -58,6 +58,11 @@ def stream(seed: int, purpose: str, *keys: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
+def case_stream(seed: int, purpose: str, *data: np.ndarray) -> np.random.Generator:
+    """A stream keyed by a case's own data, so that its place among other cases does not matter."""
+    return stream(seed, purpose, *(zlib.crc32(np.asarray(part).tobytes()) for part in data))
+
+
 def sampler(
     add: Callable[[tuple[str, ...]], TensorVariable], size: int
 ) -> Callable[[np.random.Generator], np.ndarray]:

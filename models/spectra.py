@@ -12,6 +12,7 @@ from idealobs.models.entry import Entry, Vector, from_file
 MAX_PHOTONS = 1e13
 MAX_ENERGY_BINS = 5000
 LOWEST_TUBE_ENERGY_KEV = 5
+ANODE_ANGLE_DEG = 7.0
 
 
 class Spectrum(Entry):
@@ -55,7 +56,7 @@ class Exposure(Entry):
     """
 
     kvp: Annotated[float, Field(ge=10, le=500)] | None = None
-    anode_angle_deg: Annotated[float, Field(gt=0, lt=90)] = 7
+    anode_angle_deg: Annotated[float, Field(gt=0, lt=90)] | None = None
     spectrum: Annotated[Spectrum | None, from_file("spectrum")] = None
     filters_mm: dict[str, NonNegativeFloat] = Field(default_factory=dict)
     photons: Annotated[float, Field(gt=0, le=MAX_PHOTONS)]
@@ -65,7 +66,7 @@ class Exposure(Entry):
     def _check(self) -> Self:
         if (self.kvp is None) == (self.spectrum is None):
             raise ValueError("give either kvp or spectrum")
-        if self.kvp is None and "anode_angle_deg" in self.model_fields_set:
+        if self.kvp is None and self.anode_angle_deg is not None:
             raise ValueError("anode_angle_deg applies to kvp, not to a given spectrum")
         if self.thresholds_kev is not None and (np.diff(self.thresholds_kev) <= 0).any():
             raise ValueError("thresholds_kev must rise")
@@ -77,7 +78,7 @@ class Exposure(Entry):
     @cached_property
     def beam(self) -> Spectrum:
         """The filtered spectrum that enters the patient; it sums to `photons`."""
-        source = self.spectrum or tube_spectrum(self.kvp, self.anode_angle_deg)
+        source = self.spectrum or tube_spectrum(self.kvp, self.anode_angle_deg or ANODE_ANGLE_DEG)
         shape = source.photons / source.photons.max()
         for name, thickness in self.filters_mm.items():
             shape = shape * np.exp(-thickness * linear_attenuation(name, source.energy_kev))

@@ -77,7 +77,12 @@ class Spectral(System):
     def on(self, variables: tuple[str, ...]) -> Self:
         system = self
         if self.materials != variables:
-            system = type(self)(**dict(self) | {"materials": variables})
+            if "materials" in self.model_fields_set:
+                raise ValueError(
+                    f"the system's materials ({', '.join(self.materials)}) are not the object's "
+                    f"variables ({', '.join(variables)})"
+                )
+            system = self.changed(materials=variables)
         system.mu  # noqa: B018 (an unknown material fails here, before any work)
         return system
 

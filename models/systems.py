@@ -59,12 +59,12 @@ def checked_cases(values: ArrayLike, columns: tuple[str, ...]) -> np.ndarray:
 class BadValue(ValueError):
     """One value that cannot be used. A reader can turn `case` into a line of its file."""
 
-    def __init__(self, case: int, problem: str) -> None:
-        super().__init__(f"case {case} (counting from 0), {problem}")
-        self.case, self.problem = case, problem
+    def __init__(self, case: int, column: int, problem: str) -> None:
+        super().__init__(f"at index [{case}, {column}]: {problem}")
+        self.case, self.column, self.problem = case, column, problem
 
 
 def refuse(cases: np.ndarray, bad: np.ndarray, reason: str) -> None:
     if bad.any():
-        case, column = np.unravel_index(bad.argmax(), bad.shape)
-        raise BadValue(int(case), f"column {column + 1}: {cases[case, column]:.15g} {reason}")
+        case, column = map(int, np.unravel_index(bad.argmax(), bad.shape))
+        raise BadValue(case, column, f"{cases[case, column]:.15g} {reason}")

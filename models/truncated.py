@@ -3,9 +3,9 @@
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
-from pymc.distributions.shape_utils import rv_size_is_none
 from scipy.special import ndtr
 
 from idealobs.models.components import Components

@@ -2,7 +2,7 @@
 
 from pkgutil import resolve_name
 
-from idealobs.models.entry import Entry
+from idealobs.models.entry import Entry, unknown
 
 ZOO = {
     "object": {
@@ -23,7 +23,9 @@ ZOO = {
 }
 
 
-def entry_class(kind: str, name: str) -> type[Entry]:
+def entry_class(kind: str, name: object) -> type[Entry]:
+    if not isinstance(name, str) or name not in ZOO[kind]:
+        raise unknown(f"{kind} model", name, ZOO[kind])
     return resolve_name(ZOO[kind][name])
 
 

@@ -1,0 +1,11 @@
+from .auc import Difference as Difference
+from .auc import Roc as Roc
+from .auc import compare as compare
+from .auc import roc as roc
+from .calibration import calibration_slope as calibration_slope
+from .catalogue import ideal_observer as ideal_observer
+from .catalogue import intrinsic_observer as intrinsic_observer
+from .catalogue import observe as observe
+from .sampled import algorithm_1 as algorithm_1
+from .sampled import extrinsic_log_lr as extrinsic_log_lr
+from .sampled import sampled_intrinsic_log_lr as sampled_intrinsic_log_lr

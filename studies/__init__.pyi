@@ -1,0 +1,12 @@
+from .files.dicom import read_ct_image as read_ct_image
+from .files.folder import run_into as run_into
+from .files.mixtures import read_mixture as read_mixture
+from .files.mixtures import write_mixture as write_mixture
+from .files.results import read_results as read_results
+from .files.study_file import read_study as read_study
+from .files.xray import read_attenuation as read_attenuation
+from .files.xray import read_spectrum as read_spectrum
+from .runner import run_study as run_study
+from .study import Study as Study
+from .summary import differences as differences
+from .summary import summarise as summarise

@@ -1,0 +1,1 @@
+"""Study files, result files, and the readers of what a study names."""

@@ -1,0 +1,28 @@
+"""The intrinsic likelihood ratio p₁(x) / p₀(x), which sees the object itself."""
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from idealobs.inference.density import component_log_density
+from idealobs.models.systems import checked_cases, refuse
+from idealobs.models.task import Task
+from idealobs.observers.scores import scores
+
+
+def intrinsic_log_lr(task: Task, x: ArrayLike) -> xr.Dataset:
+    """In closed form, or by quadrature over the amplitude of a signal that has none."""
+    x, densities = checked_cases(x, task.variables), []
+    for population in task.populations:
+        if (parts := population.components()) is None:
+            raise ValueError(f"{type(population).__name__} does not declare normal components")
+        densities.append(component_log_density(parts, x))
+    (log_p0, error0), (log_p1, error1) = densities
+    refuse_impossible(task, x, (log_p0 == -np.inf) & (log_p1 == -np.inf))
+    return scores(log_p1 - log_p0, error0 + error1)
+
+
+def refuse_impossible(task: Task, x: np.ndarray, impossible: np.ndarray) -> None:
+    parts = task.h0.components()
+    column = np.arange(x.shape[1]) == (parts.bounded if parts else 0)
+    refuse(x, impossible[:, None] & column, "is outside both populations, so it has no ratio")

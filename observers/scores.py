@@ -1,0 +1,27 @@
+"""What every observer returns: a log likelihood ratio for each case, with its error."""
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+
+def scores(log_lr: ArrayLike, error: ArrayLike, **diagnostics: ArrayLike) -> xr.Dataset:
+    columns = {"log_lr": log_lr, "error": error, **diagnostics}
+    data = {name: ("case", np.asarray(values)) for name, values in columns.items()}
+    return xr.Dataset(data, {"case": np.arange(np.size(log_lr))})
+
+
+def labelled(ratings: ArrayLike | xr.Dataset, truth: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Checked ratings, from an array or an observer's result, and where the truth is H1."""
+    values = np.asarray(ratings["log_lr"] if isinstance(ratings, xr.Dataset) else ratings, float)
+    truth = np.asarray(truth)
+    if values.ndim != 1 or values.shape != truth.shape:
+        raise ValueError(f"need one rating for each truth, not {values.shape} and {truth.shape}")
+    if np.isnan(values).any():
+        raise ValueError(f"the rating of case {np.isnan(values).argmax()} is NaN")
+    present = truth == 1
+    if not (present | (truth == 0)).all():
+        raise ValueError("the truth must be 0 or 1")
+    if min(present.sum(), (~present).sum()) < 2:
+        raise ValueError("each class needs at least two cases")
+    return values, present

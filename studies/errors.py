@@ -1,0 +1,35 @@
+"""Error messages that say where the trouble is."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import ValidationError
+
+
+def explain(error: Exception) -> str:
+    """One line about one cause."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if not isinstance(error, ValidationError):
+        return " ".join(str(error).split())
+    first = error.errors()[0]
+    steps = (f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
+    where, message = "".join(steps).lstrip("."), first["msg"].removeprefix("Value error, ")
+    if first["type"] == "missing":
+        message = "this key is required"
+    elif first["type"] != "value_error":
+        message = message.replace("Input should", "must").replace("valid tuple", "list")
+        if isinstance(first["input"], str | int | float):
+            message += f", not {first['input']!r}"
+    return f"{where}: {message}" if where else message
+
+
+@contextmanager
+def place(name: object) -> Iterator[None]:
+    """Put `name` in front of the message of any input error raised inside."""
+    try:
+        yield
+    except OSError as error:
+        raise ValueError(f"{name}: {error.strerror or error}") from error
+    except ValueError as error:
+        raise ValueError(f"{name}: {explain(error)}") from error

@@ -1,0 +1,23 @@
+"""Gaussian mixtures as JSON files: `variables`, `weights`, `means` and `covariances`."""
+
+import json
+from pathlib import Path
+
+from idealobs.models.mixture import GaussianMixture
+from idealobs.studies.errors import place
+from idealobs.studies.files.text import read_text
+
+
+def read_mixture(path: Path | str) -> GaussianMixture:
+    with place(path):
+        try:
+            values = json.loads(read_text(Path(path)))
+        except json.JSONDecodeError as error:
+            raise ValueError(f"this is not valid JSON: {error}") from error
+        return GaussianMixture.model_validate(values)
+
+
+def write_mixture(mixture: GaussianMixture, path: Path | str) -> None:
+    values = mixture.model_dump(mode="json", exclude_none=True)
+    lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in values.items())
+    Path(path).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")

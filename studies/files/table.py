@@ -1,0 +1,170 @@
+"""The one reader of tables of numbers, as people and spreadsheets save them.
+
+It finds the separator, the decimal mark and the header, and skips titles, comments and empty rows.
+A row that looks partly like data is never skipped: it is read, or reported with its line.
+"""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from idealobs.models.entry import position
+from idealobs.studies.files.text import check_size, read_text
+
+LIMIT_MB = 200
+SAMPLE_ROWS = 500
+SEPARATORS = (";", "\t", "|", " ", ",")  # in order of preference, where two fit equally well
+WORKBOOKS = (".xlsx", ".xls", ".ods")
+NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|#?n/?a|null", re.I)
+GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: a thousand and more, or one and a bit
+SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+
+type Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`cells` is text, indexed by line number. `headers` are the rows above it that name columns."""
+
+    cells: pd.DataFrame
+    headers: list[list[str]]
+    separator: str
+
+    @property
+    def names(self) -> list[str]:
+        return self.headers[-1] if self.headers else []
+
+    def columns(self, names: Sequence[str]) -> list[int]:
+        """Where the named columns are, whatever their letter case."""
+        for header in self.headers[:-1]:  # the last may be a row of units
+            if {name.casefold() for name in names} <= {name.casefold() for name in header}:
+                return [position(name, header, "the columns") for name in names]
+        return [position(name, self.names, "the named columns") for name in names]
+
+    def numbers(self, columns: Sequence[int] | None = None) -> np.ndarray:
+        """The chosen columns as finite numbers, of shape (row, column)."""
+        chosen = self.cells if columns is None else self.cells.iloc[:, list(columns)]
+        cells = pd.Series(chosen.to_numpy().ravel(), dtype=object)
+        joined = "".join(cells)
+
+        def fault(index: int, problem: str) -> ValueError:
+            row, column = divmod(index, chosen.shape[1])
+            cell = repr(cells[index][:40]) if cells[index] else "an empty cell"
+            return ValueError(
+                f"line {chosen.index[row]}, column {chosen.columns[column] + 1}: {cell} {problem}"
+            )
+
+        if "," in joined or ("." in joined and self.separator == ";"):
+            marked = cells[cells.str.contains("," if "," in joined else ".", regex=False)]
+            if marked.str.fullmatch(GROUPED).all() or ("," in joined and "." in joined):
+                raise fault(
+                    marked.index[0],
+                    "has a mark that could be a decimal or a thousands separator; save the "
+                    "numbers with commas between them, decimal points and no thousands separators",
+                )
+        plain = cells
+        if "," in joined or "−" in joined:
+            plain = cells.str.translate(str.maketrans(",−", ".-"))
+        valid = np.isfinite(pd.to_numeric(plain, errors="coerce").to_numpy(float))
+        if not valid.all():
+            raise fault(int(valid.argmin()), "is not a finite number")
+        return plain.to_numpy().astype(float).reshape(chosen.shape)
+
+
+def read_table(path: Path) -> Table:
+    if path.suffix.casefold() in WORKBOOKS:
+        separator, rows = ",", _workbook_rows(path)
+    else:
+        text = read_text(path, LIMIT_MB)
+        separator = max(SEPARATORS, key=lambda separator: _numbers_seen(text, separator))
+        rows = list(_text_rows(text, separator))
+    start = _first_data_row(rows)
+    body = [row for row in rows[start:] if not _is_comment(row[1])]
+    cells = pd.DataFrame([row for _, row in body], [line for line, _ in body], dtype=object).fillna(
+        ""
+    )
+    filled = {column for column in cells if any(cells[column])}
+    above = [_uncommented(row, separator) for _, row in rows[:start]]
+    headers = [
+        row for row in above if sum(map(bool, row)) >= max(len(filled) - 1, min(len(filled), 2))
+    ]
+    named = {column for column, name in enumerate(headers[-1] if headers else []) if name}
+    used = sorted(filled | (named if named >= filled else set()))
+    return Table(
+        cells.reindex(columns=used, fill_value=""),
+        [[header[column] if column < len(header) else "" for column in used] for header in headers],
+        separator,
+    )
+
+
+def _text_rows(text: str, separator: str) -> Iterator[Row]:
+    lines = (
+        line.replace("\t", " ").strip() if separator == " " else line
+        for line in io.StringIO(text, newline=None)
+    )
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise ValueError(f"line {reader.line_num}: {error}") from error
+
+
+def _workbook_rows(path: Path) -> list[Row]:
+    from python_calamine import CalamineError
+
+    check_size(path, LIMIT_MB // 4)
+    try:
+        sheets = pd.read_excel(
+            path, None, header=None, dtype=str, na_filter=False, engine="calamine"
+        )
+    except CalamineError as error:
+        raise ValueError(f"the workbook cannot be opened ({error})") from error
+    used = {name: sheet for name, sheet in sheets.items() if not sheet.empty}
+    if len(used) != 1:
+        raise ValueError(f"the workbook must have one sheet with data, and has {list(used)}")
+    rows = ([cell.strip() for cell in row] for row in next(iter(used.values())).to_numpy())
+    return [(line, row) for line, row in enumerate(rows, 1) if any(row)]
+
+
+def _is_comment(row: list[str]) -> bool:
+    return row[0].startswith("#") and not SPREADSHEET_ERROR.fullmatch(row[0])
+
+
+def _uncommented(row: list[str], separator: str) -> list[str]:
+    """NumPy writes its header as a comment."""
+    return row[1:] if (row[0], separator) == ("#", " ") else [row[0].lstrip("# "), *row[1:]]
+
+
+def _numeric(row: list[str]) -> frozenset[int]:
+    if _is_comment(row):
+        return frozenset()
+    return frozenset(column for column, cell in enumerate(row) if NUMBER.fullmatch(cell))
+
+
+def _numbers_seen(text: str, separator: str) -> int:
+    """How many numbers the last rows of a sample have; a title's numbers do not count."""
+    sample = list(islice(_text_rows(text[:1_000_000], separator), SAMPLE_ROWS))
+    return sum(len(_numeric(row)) for _, row in sample[len(sample) // 2 :])
+
+
+def _first_data_row(rows: list[Row]) -> int:
+    """The first row with numbers where most rows have them, or a damaged row just above it."""
+    patterns = [_numeric(row) for _, row in rows[:SAMPLE_ROWS]]
+    counts = Counter(filter(None, reversed(patterns)))
+    if not counts:
+        raise ValueError("there are no rows of numbers")
+    usual = counts.most_common(1)[0][0]
+    start = next(index for index, pattern in enumerate(patterns) if pattern >= usual)
+    while start and patterns[start - 1]:
+        start -= 1
+    return start

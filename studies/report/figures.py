@@ -1,0 +1,143 @@
+"""The report's figures, each with its caption."""
+
+import base64
+import io
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from idealobs.models.simulation import Simulator
+from idealobs.models.spectral import Spectral
+from idealobs.observers.auc import roc
+from idealobs.studies.report import plots
+from idealobs.studies.study import Study
+
+STYLE = {
+    "text.parse_math": False,  # names are users' text
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+MAX_PANELS = 12
+SHOWN_OBJECTS = 4000
+
+
+class Picture(NamedTuple):
+    section: str
+    png_base64: str
+    caption: str
+
+
+def _panels(count: int, height: float = 2.6, share: bool = False) -> tuple[Figure, list[Axes]]:
+    columns = 2 if count in (2, 4) else min(count, 3)
+    rows = -(-count // columns)
+    figure = Figure((9 if columns > 1 else 5.5, height * rows), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, sharex=share, sharey=share).flat)
+    for unused in axes[count:]:
+        unused.remove()
+    return figure, axes[:count]
+
+
+def _picture(section: str, figure: Figure, caption: str) -> Picture:
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=130, metadata={"Software": None})
+    return Picture(section, base64.b64encode(png.getvalue()).decode(), caption)
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 40 else name[:39] + "…"
+
+
+def rating_pictures(results: xr.DataTree, auc: np.ndarray) -> Iterator[Picture]:
+    rows = np.argsort(-auc, kind="stable")[:MAX_PANELS]
+    some = f" Only the {MAX_PANELS} highest results are drawn." if len(auc) > MAX_PANELS else ""
+    truth, log_lr = results["truth"].values, results["log_lr"].values
+    names = [
+        f"{_short(results['system'].values[row])} {results['observer'].values[row]}".strip()
+        for row in rows
+    ]
+    figure, (axes,) = _panels(1, 5)
+    plots.plot_roc(
+        axes, {name: roc(log_lr[row], truth) for name, row in zip(names, rows, strict=True)}
+    )
+    yield _picture("ROC curves", figure, "The higher a curve, the more information is kept." + some)
+
+    figure, panels = _panels(len(rows), 2.3)
+    for axes, name, row in zip(panels, names, rows, strict=True):
+        plots.plot_histograms(axes, log_lr[row], truth, plots.histogram_bins(log_lr[row]))
+        axes.set_title(name)
+    panels[0].legend(frameon=False)
+    caption = "Each class's log likelihood ratios, over their central 98%. The scales differ."
+    yield _picture("Likelihood ratios", figure, caption + some)
+
+
+def spectrum_pictures(study: Study) -> Iterator[Picture]:
+    systems = [(n, s) for n, s in study.systems.items() if isinstance(s, Spectral)][:MAX_PANELS]
+    if not systems:
+        return
+    figure, panels = _panels(len(systems), share=True)
+    for axes, (name, system) in zip(panels, systems, strict=True):
+        exposures = system.exposures[:MAX_PANELS]
+        plots.plot_spectra(axes, {f"{k}": e.beam for k, e in enumerate(exposures, 1)})
+        for exposure in exposures:
+            for threshold in () if exposure.thresholds_kev is None else exposure.thresholds_kev:
+                axes.axvline(threshold, color="0.5", linestyle="--", linewidth=0.8)
+        axes.set_title(_short(name))
+    panels[0].set_ylim(bottom=0)
+    caption = "The spectra that enter the patient, by exposure. Dashed lines mark any thresholds."
+    yield _picture("Spectra", figure, caption)
+
+
+def population_pictures(study: Study, source: xr.Dataset | None) -> Iterator[Picture]:
+    task = study.task
+    spectral = any(isinstance(system, Spectral) for system in study.systems.values())
+    labels = [f"{name} (mm × g/ml)" if spectral else name for name in task.variables]
+    if source is not None:
+        yield _source_picture(source, study, labels)
+    simulator = Simulator(task, [], study.seed)
+    figure, panels = _panels(2, 3.4, share=True)
+    for truth, axes in enumerate(panels):
+        x, _ = simulator.draw(truth, 0, SHOWN_OBJECTS)
+        if len(labels) == 1:
+            axes.hist(x[:, 0], 60, color=plots.CLASS_COLOURS[truth])
+        else:
+            axes.plot(*x.T[:2], ".", color=plots.CLASS_COLOURS[truth], markersize=1.5, alpha=0.6)
+            parts = task.populations[truth].components()
+            if parts and parts.amplitude is None:
+                plots.plot_components(axes, parts)
+        axes.set(title=f"H{truth}", xlabel=labels[0], ylabel=[*labels, "objects"][1])
+    caption = (
+        f"{SHOWN_OBJECTS:,} objects of each class"
+        f"{', in their first two variables' if len(labels) > 2 else ''}. "
+        "An ellipse holds 95% of one normal component."
+    )
+    yield _picture("Population", figure, caption)
+
+
+def _source_picture(source: xr.Dataset, study: Study, labels: list[str]) -> Picture:
+    figure, (left, middle, right) = _panels(3, 2.7)
+    extent = (*source["column_mm"].values[[0, -1]], *source["row_mm"].values[[-1, 0]])
+    for axes, name, unit, scale in (left, "water", "g/ml", 1), (middle, "iodine", "mg/ml", 1000):
+        density = scale * source["density_g_ml"].sel(quantity=name).values
+        top = np.quantile(density, 0.995)
+        image = axes.imshow(density, cmap="gray", extent=extent, vmax=top)
+        figure.colorbar(image, location="bottom", shrink=0.8, label=f"{name} ({unit})")
+        axes.set_axis_off()
+    right.plot(*source["thickness"].values.T, ".", color="#009E73", markersize=1.5, alpha=0.6)
+    if parts := study.task.h0.components():
+        plots.plot_components(right, parts)
+    right.set(xlabel=labels[0], ylabel=labels[1])
+    images = source.attrs["images"]
+    caption = (
+        f"The material maps of {'the slice' if images == 1 else f'one of {images} slices'}, and "
+        f"the mixture fitted to {source.attrs['rays_fitted']:,} fan-beam rays. Rays through less "
+        f"than {source.attrs['min_water_mm']:g} mm of water are left out, and that cut affects the "
+        "AUCs. A single-energy image has no true decomposition: each pixel is taken as a blend of "
+        "two standard tissues, so contrast agent in the image counts as bone. Fat has negative iodine."
+    )
+    return _picture("Population", figure, caption)
