@@ -41,20 +41,19 @@ def to_jax(inputs: Sequence[TensorVariable], output: TensorVariable | Variables)
 
 
 def _code(inputs: Variables, outputs: Variables, single: bool) -> Callable[..., Any]:
-    for known_inputs, known_outputs, code in _compiled:
+    for known_inputs, known_outputs, known in _compiled:
         alike = [v.type for v in known_inputs + known_outputs] == [v.type for v in inputs + outputs]
         if alike and equal_computations(known_outputs, outputs, known_inputs, inputs):
-            break
-    else:
-        graph = FunctionGraph(inputs, outputs, clone=True)
-        get_mode("JAX").including("local_check_parameter_to_ninf_switch").optimizer.rewrite(graph)
-        translated = jax_funcify(graph)
+            return known
+    graph = FunctionGraph(inputs, outputs, clone=True)
+    get_mode("JAX").including("local_check_parameter_to_ninf_switch").optimizer.rewrite(graph)
+    translated = jax_funcify(graph)
 
-        def code(data: list[jax.Array], *arguments: jax.Array) -> Any:
-            results = translated(*data, *arguments)
-            return results[0] if single else results
+    def code(data: list[jax.Array], *arguments: jax.Array) -> Any:
+        results = translated(*data, *arguments)
+        return results[0] if single else results
 
-        _compiled.appendleft((inputs, outputs, code))
+    _compiled.appendleft((inputs, outputs, code))
     return code
 
 

@@ -28,7 +28,7 @@ FAR = 20.0  # further than this outside its bound, in SDs, a normal tail is simp
 class Rule(NamedTuple):
     """Padded to one length, so that every order runs the same compiled code."""
 
-    count: Array
+    size: Array
     nodes: Array
     log_weights: Array
 
@@ -37,7 +37,7 @@ class Rule(NamedTuple):
 def hermite(count: int) -> Rule:
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
     padded = np.pad([nodes, np.log(weights / weights.sum())], ((0, 0), (0, MAX_NODES - count)))
-    return jax.device_put(Rule(np.int64(count), *padded))
+    return Rule(*jax.device_put((np.int64(count), *padded)))
 
 
 @partial(jax.jit, static_argnames="order")
@@ -89,7 +89,7 @@ def component_evidence(
             return jnp.logaddexp(state[0], rule.log_weights[index] + inner - log_density), point
 
         nothing = jnp.full_like(variance, -jnp.inf), jnp.zeros_like(mean)
-        total, point = jax.lax.fori_loop(0, rule.count, add_node, nothing)
+        total, point = jax.lax.fori_loop(0, rule.size, add_node, nothing)
         return jnp.where(peak.converged, total, jnp.nan), point
 
     log_z, point = integrate(jnp.zeros((0, len(start))), start.T)

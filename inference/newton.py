@@ -33,7 +33,7 @@ class _Point(NamedTuple):
 
 
 class _Search(NamedTuple):
-    count: Array | int
+    steps: Array | int
     best: _Point
     trial: Array
     length: Array  # the fraction of the best point's step that is being tried
@@ -73,18 +73,18 @@ def maximise(
         new = _Point(state.trial, value, step, dot(step, gradient) / 2, covariance, pivots)
         usable = jnp.isfinite(new.value + new.gain) & (best.gain >= within)
         needed = jnp.where(new.gain < within, -ROUNDING, state.length * best.gain / 100)
-        accept = usable & ((state.count == 0) | (new.value > best.value + needed))
+        accept = usable & ((state.steps == 0) | (new.value > best.value + needed))
         # A full step along a narrow curved ridge falls off it, and the next ones climb back
         # higher up. So a step is shortened only after a few more have failed to redeem it.
         persist = usable & ~accept & (state.failures < PATIENCE)
         best = jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, best)
         length = jnp.where(accept, 1, jnp.where(persist, state.length, state.length / 4))
         trial = jnp.where(persist, new.x + new.step, best.x + length * best.step)
-        return _Search(state.count + 1, best, trial, length, persist * (state.failures + 1))
+        return _Search(state.steps + 1, best, trial, length, persist * (state.failures + 1))
 
     def unfinished(state: _Search) -> Array:
         climbing = jnp.isfinite(state.best.gain) & (state.best.gain >= within)
-        return (state.count == 0) | ((state.count < max_steps) & climbing.any())
+        return (state.steps == 0) | ((state.steps < max_steps) & climbing.any())
 
     zeros, nowhere = jnp.zeros(start.shape[1:]), jnp.zeros(start.shape)
     first = _Point(start, zeros, nowhere, zeros + jnp.inf, outer(nowhere, nowhere), nowhere)

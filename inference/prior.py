@@ -35,4 +35,5 @@ class Prior:
             parts.direction[:, None, None],
             np.float64(parts.lower),
         )
-        return cls(*jax.device_put(arrays), parts.amplitude, parts.bounded)
+        log_peaks, means, precisions, direction, lower = jax.device_put(arrays)
+        return cls(log_peaks, means, precisions, direction, lower, parts.amplitude, parts.bounded)

@@ -17,8 +17,8 @@ DRAWS_AT_ONCE = 1_000_000
 class Posterior:
     """What to return of pr(x | y, hypothesis), besides the evidence ratio.
 
-    `draws` is the number kept for each of four chains. `expect` names functions of x (..., quantity)
-    whose posterior means are wanted; without `draws`, the draws behind them are not kept.
+    `draws` is the number kept for each of four chains. `expect` names functions of
+    x (..., quantity) whose posterior means are wanted; without `draws`, no draws are kept.
     """
 
     draws: int = 0

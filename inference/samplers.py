@@ -28,7 +28,10 @@ def nuts(
     )
     chains = options.pop("chains", CHAINS)
     initvals = [
-        {rv.name: start["posterior"][rv.name].values[chain % CHAINS, 0] for rv in model.free_RVs}
+        {
+            rv.name: np.asarray(start["posterior"][rv.name])[chain % CHAINS, 0]
+            for rv in model.free_RVs
+        }
         for chain in range(chains)
     ]
     settings = {"step": step, "initvals": initvals, "chains": chains, "cores": 1} | options

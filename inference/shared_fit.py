@@ -55,8 +55,8 @@ def envelope(populations: list[Components]) -> Envelope:
         starts.append(x + rng.uniform(size=(each, 1)) * parts.direction)
     points = np.concatenate(starts)
     covariance = np.cov(points.T) + np.mean([p.covariances.mean(0) for p in populations], 0)
-    broad = Envelope(points.mean(0)[:, None], np.linalg.inv(covariance)[..., None], points)
-    return jax.device_put(broad)
+    broad = (points.mean(0)[:, None], np.linalg.inv(covariance)[..., None], points)
+    return Envelope(*jax.device_put(broad))
 
 
 @jax.jit
@@ -105,7 +105,7 @@ def _evidence(
     mean = dot(covariance, gradient + pull)
     terms = prior.log_peaks - dot(offset, pull) / 2 + dot(mean, gradient + pull) / 2
     terms -= jnp.log(pivots).sum(0) / 2
-    skew, room = 0.0, mean[prior.bounded] + centre[prior.bounded] - prior.lower
+    skew, room = jnp.zeros(()), mean[prior.bounded] + centre[prior.bounded] - prior.lower
     if law := prior.amplitude:
         push = dot(prior.precisions, prior.direction)
         drift = dot(covariance, push)

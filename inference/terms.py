@@ -70,7 +70,7 @@ class Terms:
         return self._by_case(self._error_shares())
 
     def improve(self, cases: np.ndarray, tolerance: float) -> np.ndarray:
-        """Refine the terms that carry the error of the marked cases. Marks the cases that changed."""
+        """Refine the terms that carry the marked cases' error, and mark the cases that changed."""
         table = self.table
         if not cases.any():
             return cases
@@ -97,7 +97,7 @@ class Terms:
     def evaluate(
         self, terms: np.ndarray, places: np.ndarray, nodes: int, jitter: np.ndarray | float = 0.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """log π_c Z_c(u) (term, place) at `places` in each interval, and x (term, variable, place)."""
+        """log π_c Z_c(u) (term, place) in each interval, and x (term, variable, place)."""
         u = terms["middle"][:, None] + terms["half_width"][:, None] * places
         start = self.interpolate(terms["modes"], places[..., None, :]).mT.reshape(u.size, -1)
         case, component = (np.repeat(terms[name], u.shape[1]) for name in ("case", "component"))
@@ -128,8 +128,8 @@ class Terms:
         slope -= self.law.precision * middle * half_width
         curvature += self.law.precision * half_width**2
         _, low, high = window(slope, curvature, (-1, 1), DROP)
-        edges = (np.clip(middle + half_width * edge, *self.law.support) for edge in (low, high))
-        u, weights = self.law.rule(*edges, *legendre(FINE_NODES))
+        low, high = (np.clip(middle + half_width * t, *self.law.support) for t in (low, high))
+        u, weights = self.law.rule(low, high, *legendre(FINE_NODES))
         places = (u - middle) / half_width
         log_weights = np.log(weights + 1e-300) - self.law.precision * u**2 / 2
         return places, self.interpolate(terms["values"], places) + log_weights
@@ -156,7 +156,7 @@ class Terms:
             )
 
     def _error_shares(self) -> np.ndarray:
-        """What each term adds to the error of its case's log evidence. A failed fit adds infinity."""
+        """What each term adds to the error of its case's log evidence; a failed fit, infinity."""
         table = self.table
         with np.errstate(all="ignore"):
             log_share = table["log_z"] - self.log_evidence()[table["case"]]

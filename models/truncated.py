@@ -55,7 +55,7 @@ def truncated_mixture(name: str, parts: Components, dims: tuple[str, ...]) -> Te
 
     def logp(x: TensorVariable) -> TensorVariable:
         offset = x[..., None, :] - parts.means
-        z = sum(offset[..., k, None] * whiteners[..., k] for k in range(size))
+        z = pt.add(*(offset[..., k, None] * whiteners[..., k] for k in range(size)), 0)
         density = pt.logsumexp(parts.log_peaks - (z**2).sum(-1) / 2, axis=-1)
         return pt.switch(x[..., parts.bounded] >= parts.lower, density, -np.inf)
 

@@ -13,7 +13,7 @@ from idealobs.observers.scores import labelled
 
 @dataclass(frozen=True, eq=False)
 class Roc:
-    """`placements` holds, for each class, the share of the other class that a case is right against."""
+    """A case's placement is the share of the other class against which it is ranked correctly."""
 
     auc: float
     se: float

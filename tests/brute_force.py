@@ -6,45 +6,72 @@ It shares no numerics with the product: no Laplace fit, no derivative, no interp
 import numpy as np
 from scipy.special import logsumexp, ndtr, xlogy
 
-from idealobs.models import Disk, KnownSignal
+from idealobs.models import Disk, KnownSignal, NormalSignal
 
 
-def signal_grid(signal, count):
-    """Signal vectors (water, iodine) and their log probabilities."""
-    if signal is None:
-        return np.zeros((1, 2)), np.zeros(1)
+def log_normal(x, mean, sd):
+    return -(((x - mean) / sd) ** 2) / 2 - np.log(np.sqrt(2 * np.pi) * sd)
+
+
+def log_component(mixture, c, water, iodine, signal=None):
+    """log π_c p_c(x), with the background cut at zero water, and any iodine signal summed out."""
     if isinstance(signal, KnownSignal):
-        return np.array([[signal.amounts.get(name, 0) for name in ("water", "iodine")]]), np.zeros(
-            1
-        )
-    if isinstance(signal, Disk):
-        nodes, weights = np.polynomial.legendre.leggauss(count)
-        angle = (nodes + 1) * np.pi / 4
-        amounts = signal.diameter_mm * signal.concentration_mg_ml / 1000 * np.cos(angle)
-        name, weights = signal.material, weights * np.cos(angle)
-    else:
-        z = np.linspace(-9, 9, count)
-        name, amounts, weights = signal.variable, signal.mean + signal.sd * z, np.exp(-(z**2) / 2)
-    return np.outer(amounts, [name == "water", name == "iodine"]), np.log(weights / weights.sum())
-
-
-def log_component(mixture, c, x, signals, log_chances):
-    """log π_c p_c(x), with the background cut at zero water and the signal summed out."""
+        water, iodine = water - signal.amounts["water"], iodine - signal.amounts["iodine"]
     kept = mixture.weights @ ndtr(mixture.means[:, 0] / np.sqrt(mixture.covariances[:, 0, 0]))
-    background = x[..., None, :] - signals
-    offset, covariance = background - mixture.means[c], mixture.covariances[c]
-    distance = ((offset @ np.linalg.inv(covariance)) * offset).sum(-1)
-    terms = np.where(background[..., 0] >= 0, log_chances - distance / 2, -np.inf)
-    scale = mixture.weights[c] / kept / np.sqrt(np.linalg.det(2 * np.pi * covariance))
-    return logsumexp(terms, -1) + np.log(scale)
+    (a, b), (_, d) = mixture.covariances[c]
+    water_part = np.where(water >= 0, log_normal(water, mixture.means[c, 0], a**0.5), -np.inf)
+    excess = iodine - mixture.means[c, 1] - b / a * (water - mixture.means[c, 0])
+    sd = np.sqrt(d - b * b / a)
+    if isinstance(signal, NormalSignal):
+        iodine_part = log_normal(excess, signal.mean, np.hypot(sd, signal.sd))
+    elif isinstance(signal, Disk):
+        longest = signal.diameter_mm * signal.concentration_mg_ml / 1000
+        nearest = np.clip(excess, 0, longest)
+        reach = sd * 30 / np.maximum(abs(excess - nearest) / sd, 4)
+        low, high = (
+            np.arccos(np.clip((nearest + r) / longest, 0, 1))[..., None] for r in (reach, -reach)
+        )
+        nodes, weights = np.polynomial.legendre.leggauss(40)
+        angle = low + (high - low) * (nodes + 1) / 2
+        chances = np.cos(angle) * weights * (high - low) / 2
+        iodine_part = logsumexp(
+            log_normal(excess[..., None], longest * np.cos(angle), sd), -1, chances
+        )
+    else:
+        iodine_part = log_normal(excess, 0, sd)
+    return np.log(mixture.weights[c] / kept) + water_part + iodine_part
 
 
-def intrinsic_log_lr(task, x, count=4000):
-    p0, p1 = (
-        logsumexp([log_component(task.h0, c, x, *grid) for c in range(len(task.h0.weights))], 0)
-        for grid in (signal_grid(None, 1), signal_grid(task.signal, count))
-    )
-    return p1 - p0
+def intrinsic_log_lr(task, x, count=200_000):
+    """Equation 17 as a sum over evenly spaced values of the signal's own random variable."""
+    signal, middles = task.signal, (np.arange(count) + 0.5) / count
+    if isinstance(signal, KnownSignal):
+        amounts, chances = (
+            np.array([[signal.amounts["water"], signal.amounts["iodine"]]]),
+            np.ones(1),
+        )
+    else:
+        if isinstance(signal, Disk):
+            chances = np.cos(middles * np.pi / 2)
+            name, values = (
+                signal.material,
+                signal.diameter_mm * signal.concentration_mg_ml / 1000 * chances,
+            )
+        else:
+            z = 24 * middles - 12
+            name, values, chances = (
+                signal.variable,
+                signal.mean + signal.sd * z,
+                np.exp(-(z**2) / 2),
+            )
+        amounts = np.outer(values, [name == "water", name == "iodine"])
+
+    def log_p0(x):
+        return logsumexp([log_component(task.h0, c, *x.T) for c in range(len(task.h0.weights))], 0)
+
+    return np.array(
+        [logsumexp(log_p0(p - amounts), b=chances / chances.sum()) for p in x]
+    ) - log_p0(x)
 
 
 def zoom(log_f, low, high, count=33):
@@ -66,7 +93,7 @@ def zoom(log_f, low, high, count=33):
     return logsumexp(log_f(low[..., None] + half * (nodes + 1)) + np.log(half * weights), -1)
 
 
-def log_lr(task, system, y, signal_nodes=150):
+def log_lr(task, system, y):
     """For a signal that adds iodine, or a known one."""
 
     def log_likelihood(x):
@@ -75,20 +102,19 @@ def log_lr(task, system, y, signal_nodes=150):
             value = (xlogy(y, mean / np.maximum(y, 1)) - (mean - y)).sum(-1)
         return np.nan_to_num(value, nan=-1e300, neginf=-1e300)
 
-    def log_evidence(c, signals, log_chances):
+    def log_evidence(c, signal):
         def along_water(iodine):
             def log_joint(water):
-                x = np.stack(np.broadcast_arrays(water, iodine[..., None]), -1)
-                return log_likelihood(x) + log_component(task.h0, c, x, signals, log_chances)
+                x = np.broadcast_arrays(water, iodine[..., None])
+                return log_likelihood(np.stack(x, -1)) + log_component(task.h0, c, *x, signal)
 
-            return zoom(
-                log_joint, np.full(iodine.shape, signals[0, 0]), np.full(iodine.shape, 1200)
-            )
+            least = signal.amounts["water"] if isinstance(signal, KnownSignal) else 0.0
+            return zoom(log_joint, np.full(iodine.shape, least), np.full(iodine.shape, 1200))
 
-        return zoom(along_water, np.array(-2.0), np.array(4.0))
+        return zoom(along_water, np.array(-2.0), np.array(4.0), count=201)
 
     z0, z1 = (
-        logsumexp([log_evidence(c, *grid) for c in range(len(task.h0.weights))])
-        for grid in (signal_grid(None, 1), signal_grid(task.signal, signal_nodes))
+        logsumexp([log_evidence(c, signal) for c in range(len(task.h0.weights))])
+        for signal in (None, task.signal)
     )
     return z1 - z0

@@ -40,21 +40,22 @@ def random_mixture(rng, count, variables=("water", "iodine")):
     )
 
 
-def random_signal(rng):
+def random_signal(rng, water_signals):
     amount = log_uniform(rng, 0.005, 0.6)
-    return [
+    signals = [
         Disk(material="iodine", diameter_mm=20, concentration_mg_ml=50 * amount),
         Disk(material="iodine", diameter_mm=20, concentration_mg_ml=50 * amount),
-        Disk(material="water", diameter_mm=30, concentration_mg_ml=1500 * amount),
         KnownSignal(amounts={"iodine": amount, "water": 1}),
         NormalSignal(variable="iodine", mean=amount, sd=amount * rng.uniform(0.1, 1)),
+        Disk(material="water", diameter_mm=30, concentration_mg_ml=1500 * amount),
         NormalSignal(variable="water", mean=20 * amount, sd=20 * amount * rng.uniform(0.1, 1)),
-    ][rng.integers(6)]
+    ]
+    return signals[rng.integers(6 if water_signals else 4)]
 
 
-def random_study(seed, count=4, variables=("water", "iodine"), exposures=None):
+def random_study(seed, count=4, variables=("water", "iodine"), water_signals=True):
     rng = np.random.default_rng(seed)
-    task = Task.detection(random_mixture(rng, count, variables), random_signal(rng))
+    task = Task.detection(random_mixture(rng, count, variables), random_signal(rng, water_signals))
     photons = log_uniform(rng, 3e2, 1e10)
-    chosen = rng.permutation(BEAMS)[: exposures or rng.integers(1, 5)]
+    chosen = rng.permutation(BEAMS)[: rng.integers(1, 5)]
     return task, Spectral(exposures=[Exposure(photons=photons, **beam) for beam in chosen])

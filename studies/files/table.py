@@ -21,6 +21,7 @@ from idealobs.studies.files.text import check_size, read_text
 
 LIMIT_MB = 200
 SAMPLE_ROWS = 500
+MAX_SPARE_COLUMNS = 50
 SEPARATORS = (";", "\t", "|", " ", ",")  # in order of preference, where two fit equally well
 WORKBOOKS = (".xlsx", ".xls", ".ods")
 NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|#?n/?a|null", re.I)
@@ -32,7 +33,7 @@ type Row = tuple[int, list[str]]
 
 @dataclass(frozen=True)
 class Table:
-    """`cells` is text, indexed by line number. `headers` are the rows above it that name columns."""
+    """`cells` is text, indexed by line number. `headers` are rows that name its columns."""
 
     cells: pd.DataFrame
     headers: list[list[str]]
@@ -88,9 +89,12 @@ def read_table(path: Path) -> Table:
         rows = list(_text_rows(text, separator))
     start = _first_data_row(rows)
     body = [row for row in rows[start:] if not _is_comment(row[1])]
-    cells = pd.DataFrame([row for _, row in body], [line for line, _ in body], dtype=object).fillna(
-        ""
-    )
+    widths = Counter(len(row) for _, row in body)
+    if (width := max(widths)) > widths.most_common(1)[0][0] + MAX_SPARE_COLUMNS:
+        line = next(line for line, row in body if len(row) == width)
+        raise ValueError(f"line {line} has {width} cells, far more than the other rows")
+    padded = [row + [""] * (width - len(row)) for _, row in body]
+    cells = pd.DataFrame(padded, [line for line, _ in body], dtype=object)
     filled = {column for column in cells if any(cells[column])}
     above = [_uncommented(row, separator) for _, row in rows[:start]]
     headers = [

@@ -3,7 +3,7 @@
 import base64
 import io
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -16,7 +16,7 @@ from idealobs.observers.auc import roc
 from idealobs.studies.report import plots
 from idealobs.studies.study import Study
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # names are users' text
     "font.size": 9,
     "axes.titlesize": 10,
@@ -53,7 +53,7 @@ def _short(name: str) -> str:
     return name if len(name) <= 40 else name[:39] + "…"
 
 
-def rating_pictures(results: xr.DataTree, auc: np.ndarray) -> Iterator[Picture]:
+def rating_pictures(results: xr.Dataset, auc: np.ndarray) -> Iterator[Picture]:
     rows = np.argsort(-auc, kind="stable")[:MAX_PANELS]
     some = f" Only the {MAX_PANELS} highest results are drawn." if len(auc) > MAX_PANELS else ""
     truth, log_lr = results["truth"].values, results["log_lr"].values
@@ -138,6 +138,7 @@ def _source_picture(source: xr.Dataset, study: Study, labels: list[str]) -> Pict
         f"the mixture fitted to {source.attrs['rays_fitted']:,} fan-beam rays. Rays through less "
         f"than {source.attrs['min_water_mm']:g} mm of water are left out, and that cut affects the "
         "AUCs. A single-energy image has no true decomposition: each pixel is taken as a blend of "
-        "two standard tissues, so contrast agent in the image counts as bone. Fat has negative iodine."
+        "two standard tissues, so contrast agent in the image counts as bone. Fat has "
+        "negative iodine."
     )
     return _picture("Population", figure, caption)

@@ -21,7 +21,7 @@ def render_report(results: xr.DataTree, summary: pd.DataFrame, pairs: pd.DataFra
     source = results["population"].to_dataset() if "population" in results.children else None
     with mpl.rc_context(figures.STYLE):
         pictures = [
-            *figures.rating_pictures(results, summary["auc"].to_numpy()),
+            *figures.rating_pictures(results.to_dataset(), summary["auc"].to_numpy()),
             *figures.spectrum_pictures(study),
             *figures.population_pictures(study, source),
         ]

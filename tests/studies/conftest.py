@@ -1,0 +1,33 @@
+import numpy as np
+import pydicom
+import pytest
+
+
+@pytest.fixture
+def ct_file(tmp_path):
+    """Writes a DICOM slice of a fat-covered disk with a bone in it."""
+
+    def write(**tags):
+        row, column = np.indices((100, 120)) - 55
+        hu = np.select(
+            [np.hypot(row - 9, column) < 6, np.hypot(row, column) < 32, np.hypot(row, column) < 40],
+            [700, 40, -100],
+            -1000,
+        )
+        data = pydicom.Dataset()
+        data.set_pixel_data(((hu + 1024) // 2).astype(np.uint16), "MONOCHROME2", 12)
+        data.SOPClassUID = pydicom.uid.CTImageStorage
+        data.update(
+            {
+                "Modality": "CT",
+                "PixelSpacing": [3, 2.5],
+                "RescaleSlope": 2,
+                "RescaleIntercept": -1024,
+            }
+            | {"PatientName": "SECRET^NAME", "PatientID": "SECRET-ID"}
+            | tags
+        )
+        data.save_as(tmp_path / "slice.dcm", enforce_file_format=True)
+        return tmp_path / "slice.dcm"
+
+    return write

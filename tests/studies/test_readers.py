@@ -1,0 +1,112 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from idealobs.studies import (
+    read_attenuation,
+    read_ct_image,
+    read_mixture,
+    read_spectrum,
+    write_mixture,
+)
+from idealobs.studies.files.table import read_table
+
+CLEAN = "energy_kev,photons\n20.5,1200\n21.5,0.25\n22.5,3e2\n"
+SAVED_AS = {
+    "clean": CLEAN,
+    "no header": CLEAN.split("\n", 1)[1],
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "aligned with spaces": CLEAN.replace(",", "    ").replace("\n", " \n  "),
+    "numpy": "# " + CLEAN.replace(",", " "),
+    "title": "Tube 2, measured in 2026\n\n" + CLEAN,
+    "title with numbers": "Tube,2\n" + CLEAN,
+    "units row": CLEAN.replace("photons\n", "photons\nkeV,counts\n"),
+    "empty rows and columns": ",,,\n" + "".join(f",{row},\n,,,\n" for row in CLEAN.split()),
+    "quotes and spaces": CLEAN.replace("20.5,1200", '"20.5" , "1200"'),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "swapped and descending": "PHOTONS,Energy (keV)\n300,22.5\n0.25,21.5\n1200,20.5\n",
+}
+
+
+def assert_is_the_clean_spectrum(path):
+    spectrum = read_spectrum(path)
+    assert list(spectrum.energy_kev) == [20.5, 21.5, 22.5]
+    assert list(spectrum.photons) == [1200, 0.25, 300]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_table_however_it_was_saved(tmp_path, form, encoding):
+    (tmp_path / "s.csv").write_text(SAVED_AS[form], encoding, newline="\r\n")
+    assert_is_the_clean_spectrum(tmp_path / "s.csv")
+
+
+def test_a_workbook(tmp_path):
+    frame = pd.DataFrame({"keV": [20.5, 21.5, 22.5], "N": [1200, 0.25, 300]})
+    frame.to_excel(tmp_path / "s.xlsx", index=False, startrow=2, startcol=1)
+    assert_is_the_clean_spectrum(tmp_path / "s.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a;b\n1.000;20\n5;30.500\n", "line 2, column 1: '1.000' has a mark"),
+        ('a,b\n"1,000",20\n5,30\n', "line 2, column 1: '1,000' has a mark"),
+        ("a;b\n1,5;2.5\n", "has a mark"),
+        ("a,b\noops,1\n2,3\n4,5\n", "line 2, column 1: 'oops'"),
+        ("a,b\nNA,NA\n2,3\n4,5\n", "line 2, column 1: 'NA'"),
+        ("a,b\n1,2\n#DIV/0!,3\n4,5\n", "line 3, column 1: '#DIV/0!'"),
+        ("a,b\n1,2\n3,4\nTotal,6\n", "line 4, column 1: 'Total'"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "column 3: an empty cell"),
+    ],
+)
+def test_a_doubtful_table_is_never_read_silently(tmp_path, text, message):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        read_table(tmp_path / "t.csv").numbers()
+
+
+def test_attenuation_columns_are_found_by_name(tmp_path):
+    (tmp_path / "a.csv").write_text("Iodine;Energy;WATER\n1/mm;keV;1/mm\n2;10;0,5\n1;20;0,25\n")
+    table = read_attenuation(tmp_path / "a.csv")
+    np.testing.assert_allclose(table.at("water", np.array([10.0, 20.0])), [0.5, 0.25])
+    (tmp_path / "a.csv").write_text("10,0.5\n20,0.25\n")
+    with pytest.raises(ValueError, match="a header must"):
+        read_attenuation(tmp_path / "a.csv")
+
+
+def test_a_saved_mixture_is_read_back_exactly(tmp_path, dual_energy):
+    mixture = dual_energy.task.h0.changed(nonnegative=[])
+    write_mixture(mixture, tmp_path / "m.json")
+    assert read_mixture(tmp_path / "m.json") == mixture
+
+
+def test_dicom_values_are_rescaled(ct_file):
+    image = read_ct_image(ct_file())
+    assert (image.hu.min(), image.hu.max(), image.pixel_mm) == (-1000, 700, (3, 2.5))
+
+
+@pytest.mark.parametrize(
+    ("tags", "message"),
+    [({"Modality": "MR"}, "must be CT"), ({"PixelSpacing": None}, "no PixelSpacing")],
+)
+def test_unusable_dicom_is_refused(ct_file, tags, message):
+    with pytest.raises(ValueError, match=message):
+        read_ct_image(ct_file(**tags))
+
+
+def test_damaged_dicom_is_refused(ct_file):
+    path = ct_file()
+    whole = path.read_bytes()
+    for length in 0, 100, 200, 420, len(whole) // 2:
+        path.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match=r"slice\.dcm"):
+            read_ct_image(path)
+
+
+def test_the_real_slice(samples):
+    image = read_ct_image(samples / "ct" / "abdomen.dcm")
+    assert (image.hu.min(), image.hu.max()) == (-1024, 1186)
+    assert not image.body[:105].any()  # the couch
+    assert image.body[130:365, 256].all()

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+import xarray as xr
+
+from idealobs.studies import differences, summarise
+from idealobs.studies.verdict import verdict
+
+
+def results_of(separations, error=0.0):
+    truth, rng = np.repeat([0, 1], 2000), np.random.default_rng(0)
+    log_lr = np.array([rng.normal(d**2 * (truth - 0.5), d) for d in separations.values()])
+    rows = len(separations)
+    data = {
+        "log_lr": (("result", "case"), log_lr),
+        "error": (("result", "case"), np.broadcast_to(error, log_lr.shape)),
+        "truth": ("case", truth),
+        "method": ("result", ["closed form"] * rows),
+        "tolerance": ("result", [0.01] * rows),
+    }
+    coords = {"system": ("result", list(separations)), "observer": ("result", ["ideal"] * rows)}
+    return xr.DataTree(xr.Dataset(data, coords))
+
+
+@pytest.mark.parametrize(
+    ("separations", "words"),
+    [
+        ({"a": 0.5, "b": 1.5, "c": 1}, ["b is best", "every difference is significant"]),
+        ({"a": 0.5, "b": 1.5, "c": 0.5}, ["b is best", "not every difference"]),
+        ({"a": 1, "b": 1, "c": 0.3}, ["No system is clearly best", "is not significant"]),
+        ({"a": 1}, ["a is the only system"]),
+    ],
+)
+def test_the_verdict_follows_the_paired_tests(separations, words):
+    results = results_of(separations)
+    sentence = verdict(summarise(results), differences(results))
+    assert all(phrase in sentence for phrase in words), sentence
+
+
+def test_holms_correction():
+    pairs = differences(results_of({"a": 1, "b": 1.05, "c": 1.1})).sort_values("p")
+    p = pairs["p"].to_numpy()
+    expected = [3 * p[0], max(3 * p[0], 2 * p[1]), max(3 * p[0], 2 * p[1], p[2])]
+    np.testing.assert_allclose(pairs["p_holm"], np.minimum(expected, 1))
+
+
+def test_cases_over_tolerance_are_counted_with_their_largest_effect():
+    error = np.where(np.arange(4000) < 100, np.inf, 0.001)
+    row = summarise(results_of({"a": 1}, error)).iloc[0]
+    assert row["over_tolerance"] == 100
+    assert row["auc_shift_bound"] == pytest.approx(100 / 2000 * row["auc"], rel=0.1)
