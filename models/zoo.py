@@ -24,9 +24,9 @@ ZOO = {
 
 
 def entry_class(kind: str, name: object) -> type[Entry]:
-    if not isinstance(name, str) or name not in ZOO[kind]:
+    if (key := str(name).strip().casefold()) not in ZOO[kind]:
         raise unknown(f"{kind} model", name, ZOO[kind])
-    return resolve_name(ZOO[kind][name])
+    return resolve_name(ZOO[kind][key])
 
 
 def entry_name(entry: Entry) -> str:

@@ -1,5 +1,6 @@
 """Tables of measurements or objects to score."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from idealobs.models.entry import unknown
 from idealobs.models.systems import BadValue, System
 from idealobs.observers.catalogue import choose_method, observe, observer_named
 from idealobs.studies.errors import place
-from idealobs.studies.files.table import LIMIT_MB, read_table
+from idealobs.studies.files.table import LIMIT_MB, Table, read_table
 from idealobs.studies.files.text import check_size
 from idealobs.studies.study import Study
 
@@ -34,14 +35,22 @@ def score_file(
             check_size(path, LIMIT_MB)
             return score(_array(path))
         table = read_table(path)
-        columns = (
-            table.columns(study.task.variables) if sees_objects else range(table.cells.shape[1])
-        )
+        columns = table.columns(study.task.variables) if sees_objects else _in_order(table)
         try:
             return score(table.numbers(columns))
         except BadValue as bad:
             line, column = table.cells.index[bad.case], table.cells.columns[columns[bad.column]]
             raise ValueError(f"line {line}, column {column + 1}: {bad.problem}") from bad
+
+
+def _in_order(table: Table) -> list[int]:
+    """Measurements are matched by position, so a header that numbers them otherwise is an error."""
+    names = [table.names[column] for column in table.numeric if table.names]
+    numbered = [re.fullmatch(r"(?:y|exposure|bin)[ _]?(\d)", name, re.I) for name in names]
+    numbers = [match[1] for match in numbered if match]
+    if numbers != sorted(numbers):
+        raise ValueError(f"the columns ({', '.join(names)}) must be in the order of the system's")
+    return table.numeric
 
 
 def _system(study: Study, name: str | None) -> System:

@@ -43,6 +43,16 @@ class Table:
     def names(self) -> list[str]:
         return self.headers[-1] if self.headers else []
 
+    @property
+    def numeric(self) -> list[int]:
+        """The columns that are not purely text, such as notes or labels."""
+        sample = self.cells.head(SAMPLE_ROWS)
+        return [
+            index
+            for index, column in enumerate(sample)
+            if not any(sample[column]) or any(map(NUMBER.fullmatch, sample[column]))
+        ]
+
     def columns(self, names: Sequence[str]) -> list[int]:
         """Where the named columns are, whatever their letter case."""
         for header in self.headers[:-1]:  # the last may be a row of units
@@ -50,9 +60,9 @@ class Table:
                 return [position(name, header, "the columns") for name in names]
         return [position(name, self.names, "the named columns") for name in names]
 
-    def numbers(self, columns: Sequence[int] | None = None) -> np.ndarray:
+    def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """The chosen columns as finite numbers, of shape (row, column)."""
-        chosen = self.cells if columns is None else self.cells.iloc[:, list(columns)]
+        chosen = self.cells.iloc[:, list(columns)]
         cells = pd.Series(chosen.to_numpy().ravel(), dtype=object)
         joined = "".join(cells)
 
@@ -166,7 +176,7 @@ def _first_data_row(rows: list[Row]) -> int:
     patterns = [_numeric(row) for _, row in rows[:SAMPLE_ROWS]]
     counts = Counter(filter(None, reversed(patterns)))
     if not counts:
-        raise ValueError("there are no rows of numbers")
+        raise ValueError("there are no rows of numbers (written without units or spaces in them)")
     usual = counts.most_common(1)[0][0]
     start = next(index for index, pattern in enumerate(patterns) if pattern >= usual)
     while start and patterns[start - 1]:

@@ -13,12 +13,13 @@ from idealobs.studies.files.table import Table, read_table
 ENERGY = re.compile(r"energy|^\W*kev\b|^e\b", re.I)
 
 
-def _by_energy(table: Table) -> tuple[np.ndarray, np.ndarray, int]:
-    """The energies in rising order, the other columns, and which column held the energies."""
-    named = [k for header in table.headers for k, name in enumerate(header) if ENERGY.search(name)]
-    column, values = named[0] if named else 0, table.numbers()
-    values = values[np.argsort(values[:, column], kind="stable")]
-    return values[:, column], np.delete(values, column, 1).T, column
+def _by_energy(table: Table) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The energies in rising order, the other columns, and their names if there is a header."""
+    header = next((row for row in table.headers if any(map(ENERGY.search, row))), table.names)
+    order = sorted(table.numeric, key=lambda k: not (header and ENERGY.search(header[k])))
+    values = table.numbers(order)
+    energy_kev, *others = values[np.argsort(values[:, 0], kind="stable")].T
+    return energy_kev, np.array(others), [header[k] for k in order[1:] if header]
 
 
 def read_spectrum(path: Path | str) -> Spectrum:
@@ -33,10 +34,7 @@ def read_spectrum(path: Path | str) -> Spectrum:
 def read_attenuation(path: Path | str) -> Attenuation:
     """The energy in keV, and a column named for each material, in 1/mm per g/ml."""
     with place(path):
-        table = read_table(Path(path))
-        energy_kev, others, column = _by_energy(table)
-        header = next((row for row in table.headers if ENERGY.search(row[column])), table.names)
-        names = [name for k, name in enumerate(header) if k != column]
+        energy_kev, others, names = _by_energy(read_table(Path(path)))
         if not names or len({name.casefold() for name in names if name}) < len(others):
             raise ValueError("a header must give each material's column a name of its own")
         return Attenuation(energy_kev=energy_kev, materials=dict(zip(names, others, strict=True)))

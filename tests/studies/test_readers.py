@@ -24,6 +24,7 @@ SAVED_AS = {
     "units row": CLEAN.replace("photons\n", "photons\nkeV,counts\n"),
     "empty rows and columns": ",,,\n" + "".join(f",{row},\n,,,\n" for row in CLEAN.split()),
     "quotes and spaces": CLEAN.replace("20.5,1200", '"20.5" , "1200"'),
+    "a column of notes": CLEAN.replace("\n", ",checked\n"),
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "swapped and descending": "PHOTONS,Energy (keV)\n300,22.5\n0.25,21.5\n1200,20.5\n",
 }
@@ -58,13 +59,13 @@ def test_a_workbook(tmp_path):
         ("a,b\nNA,NA\n2,3\n4,5\n", "line 2, column 1: 'NA'"),
         ("a,b\n1,2\n#DIV/0!,3\n4,5\n", "line 3, column 1: '#DIV/0!'"),
         ("a,b\n1,2\n3,4\nTotal,6\n", "line 4, column 1: 'Total'"),
-        ("a,b\n1,2\n3,4,5\n6,7\n", "column 3: an empty cell"),
+        ("a,b\n1,2\n3\n6,7\n", "line 3, column 2: an empty cell"),
     ],
 )
 def test_a_doubtful_table_is_never_read_silently(tmp_path, text, message):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
-        read_table(tmp_path / "t.csv").numbers()
+        read_table(tmp_path / "t.csv").numbers([0, 1])
 
 
 def test_attenuation_columns_are_found_by_name(tmp_path):

@@ -60,6 +60,7 @@ def test_an_array_scores_like_a_table(cli, tmp_path):
         ("NaN,6\n7,8", [], "y.csv: line 2, column 1: 'NaN' is not a finite number"),
         ("5,6\n7,", [], "y.csv: line 3, column 2: an empty cell"),
         ("5,6,1\n7,8,1", [], "y.csv: expected 2 column(s)"),
+        ("5,6\n7,8,1\n5,6", [], "y.csv: line 2, column 3: an empty cell"),
         ("5,1e30", [], "above the limit"),
         ("", [], "y.csv: there are no rows of numbers"),
         ("5,6", ["--system", "80+14Sn"], "did you mean '80+140Sn'"),
@@ -73,6 +74,11 @@ def test_bad_data_get_one_message(cli, reference, tmp_path, rows, options, messa
     assert (result.exit_code, result.stdout) == (1, "")
     assert message in result.stderr
     assert len(result.stderr.splitlines()) == 1
+
+
+def test_measurements_numbered_out_of_order_are_refused(cli, tmp_path):
+    (tmp_path / "y.csv").write_text("y1,y0\n30000,9000\n")
+    assert "in the order" in cli("score", "dual-energy", "y.csv", "--system", "80+140").stderr
 
 
 def test_several_systems_need_a_choice_and_a_missing_file_is_named(cli):
