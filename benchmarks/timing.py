@@ -24,7 +24,7 @@ def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
 
 def command(*words: object, cache: Path) -> tuple[float, float]:
     """The seconds and peak megabytes of an `idealobs` command with compiled code in `cache`."""
-    caches = {"JAX_COMPILATION_CACHE_DIR": f"{cache}/jax", "NUMBA_CACHE_DIR": f"{cache}/numba"}
+    caches = {"IDEALOBS_CACHE": f"{cache}/idealobs", "NUMBA_CACHE_DIR": f"{cache}/numba"}
     start = time.perf_counter()
     process = subprocess.Popen(
         [Path(sys.executable).with_name("idealobs"), *map(str, words)],

@@ -24,6 +24,7 @@ from idealobs.models.systems import System
 type Variables = list[TensorVariable]
 
 _compiled: deque[tuple[Variables, Variables, Callable[..., Any]]] = deque(maxlen=64)
+_recent: deque[tuple[System, Partial]] = deque(maxlen=64)
 
 
 def to_jax(inputs: Sequence[TensorVariable], output: TensorVariable | Variables) -> Partial:
@@ -59,10 +60,17 @@ def _code(inputs: Variables, outputs: Variables, single: bool) -> Callable[..., 
 
 def log_likelihood(system: System) -> Partial:
     """(x, y) → log p(y | x), for one case."""
+    for known, function in tuple(
+        _recent
+    ):  # building the graph again would cost more than 1,000 cases do
+        if known is system:
+            return function
     x, y = pt.vector("x"), pt.vector("y", shape=(len(system.measurements),))
     with pm.Model(model=None):
         measured = system.add(x)
-    return to_jax([x, y], pm.logp(measured, y).sum())
+    function = to_jax([x, y], pm.logp(measured, y).sum())
+    _recent.appendleft((system, function))
+    return function
 
 
 def log_density(population: ObjectModel) -> Partial:

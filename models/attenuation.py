@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from idealobs.models.cache import on_disk
 from idealobs.models.entry import Entry, Vector, position
 
 ENERGY_RANGE_KEV = (0.1, 800.0)  # what xraydb tabulates
@@ -12,7 +13,7 @@ ENERGY_RANGE_KEV = (0.1, 800.0)  # what xraydb tabulates
 
 class Material(NamedTuple):
     density_g_ml: float
-    mass_percent: dict[str, float]
+    masses: dict[str, float]  # of each element, in any one unit
 
 
 # Compositions from ICRU Report 44, without the elements below 0.5% by mass.
@@ -26,30 +27,43 @@ TISSUES = {
 
 def material(name: str) -> Material:
     """A tissue, an element by symbol or name, or a material that xraydb knows by name."""
-    import xraydb
-
     key = name.strip().casefold()
     if key in TISSUES:
         return TISSUES[key]
-    try:
-        return Material(xraydb.atomic_density(key), {xraydb.atomic_symbol(key): 100})
-    except ValueError:
-        known = xraydb.get_materials().get(key)
-    if known is None:
+    if (found := _xraydb_material(key)) is None:
         raise ValueError(
             f"unknown material {name!r}: give an element (Al, iodine), a tissue "
             f"({', '.join(TISSUES)}) or one of xraydb's materials (water, pmma)"
         )
-    atoms = xraydb.chemparse(known.formula)
-    return Material(known.density, {e: n * xraydb.atomic_mass(e) for e, n in atoms.items()})
+    return Material(*found)
+
+
+@on_disk
+def _xraydb_material(name: str) -> tuple[float, dict[str, float]] | None:
+    import xraydb
+
+    try:
+        return xraydb.atomic_density(name), {xraydb.atomic_symbol(name): 100}
+    except ValueError:
+        known = xraydb.get_materials().get(name)
+    atoms = xraydb.chemparse(known.formula) if known else {}
+    return known and (known.density, {e: n * xraydb.atomic_mass(e) for e, n in atoms.items()})
+
+
+@on_disk
+def _xraydb_cm2_g(element: str, energy_kev: np.ndarray) -> np.ndarray:
+    import xraydb
+
+    try:
+        return xraydb.mu_elam(element, 1000 * energy_kev)
+    except IndexError:
+        raise ValueError(f"xraydb has no attenuation data for {element}") from None
 
 
 def mass_attenuation(name: str, energy_kev: np.ndarray) -> np.ndarray:
     """In 1/mm per g/ml."""
-    import xraydb
-
-    masses = material(name).mass_percent
-    cm2_g = [xraydb.mu_elam(element, 1000 * energy_kev) for element in masses]
+    masses = material(name).masses
+    cm2_g = [_xraydb_cm2_g(element, energy_kev) for element in masses]
     return np.average(cm2_g, axis=0, weights=list(masses.values())) / 10
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from idealobs.models.attenuation import check_energies, linear_attenuation
+from idealobs.models.cache import on_disk
 from idealobs.models.entry import Entry, Vector, from_file
 
 MAX_PHOTONS = 1e13
@@ -42,11 +43,16 @@ class Spectrum(Entry):
 @cache
 def tube_spectrum(kvp: float, anode_angle_deg: float) -> Spectrum:
     """SpekPy's unfiltered tungsten spectrum, in 1 keV bins."""
-    from spekpy import Spek
-
-    energy_kev, photons = Spek(kvp=kvp, th=anode_angle_deg, dk=1).get_spectrum(diff=False)
+    energy_kev, photons = _spekpy(kvp, anode_angle_deg)
     kept = energy_kev > LOWEST_TUBE_ENERGY_KEV
     return Spectrum(energy_kev=energy_kev[kept], photons=photons[kept])
+
+
+@on_disk
+def _spekpy(kvp: float, anode_angle_deg: float) -> tuple[np.ndarray, np.ndarray]:
+    from spekpy import Spek
+
+    return Spek(kvp=kvp, th=anode_angle_deg, dk=1).get_spectrum(diff=False)
 
 
 class Exposure(Entry):

@@ -13,7 +13,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
-from arviz_stats.base import array_stats
 from jax import Array
 from jax.tree_util import Partial
 from numpy.typing import ArrayLike
@@ -130,6 +129,8 @@ def _ratio_means(log_p0: Partial, x: Array, u: Array) -> tuple[Array, Array]:
 
 def _average(log_ratios: np.ndarray, correlated: bool = False) -> xr.Dataset:
     """The log of the mean ratio over (case, chain, draw), with its error and tail shape."""
+    from arviz_stats.base import array_stats
+
     count = log_ratios[0].size
     log_mean = logsumexp(log_ratios, axis=(1, 2)) - np.log(count)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):

@@ -1,9 +1,11 @@
 """The command line. Heavy libraries load inside the commands, so that `--help` is instant."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,8 +27,16 @@ StudyArgument = Annotated[
 @app.callback()
 def main() -> None:
     """Which imaging system keeps the most information about a task? Ask the ideal observer."""
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("idealobs") / "jax"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # Full garbage collections among PyMC's and JAX's million objects would add a second to a run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    cache = Path(os.environ.pop("IDEALOBS_CACHE", "") or user_cache_path("idealobs"))
+    with suppress(OSError):  # a read-only home only makes start-up slower
+        cache.mkdir(parents=True, exist_ok=True)
+    if os.access(cache, os.W_OK):
+        os.environ["IDEALOBS_CACHE"] = str(cache)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache / "jax"))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 @contextmanager

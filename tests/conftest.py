@@ -39,4 +39,5 @@ def dual_energy():
 def cli(tmp_path, monkeypatch):
     """Runs a command in an empty folder. Any exception but a clean exit fails the test."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", os.environ.copy())  # a command sets its cache folders there
     return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
