@@ -1,12 +1,12 @@
 """Runs a JAX kernel over any number of rows, in batches of one fixed size."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
-from joblib import cpu_count
+
+from idealobs.inference.threads import in_threads
 
 jax.config.update("jax_enable_x64", True)
 
@@ -29,6 +29,5 @@ def map_batches(kernel: Callable[..., Any], *rows: np.ndarray, size: int = CPU_B
         return jax.tree.map(np.asarray, kernel(*(array[chosen] for array in rows)))
 
     first = run(0)  # alone, so that only one thread compiles
-    with ThreadPoolExecutor(cpu_count()) as threads:
-        rest = list(threads.map(run, range(size, count, size)))
+    rest = in_threads(run, range(size, count, size))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], first, *rest)

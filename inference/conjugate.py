@@ -38,7 +38,7 @@ def closed_form(
     The posterior is Xu and Noo's equation 20, with the detector's variance where they print that
     of the data.
     """
-    system = system.on(task.variables)
+    system = task.bind(system)
     populations = [parts for p in task.populations if (parts := plain_mixture(p)) is not None]
     if len(populations) < 2 or (linear := system.linear_gaussian()) is None:
         raise ValueError("the closed form needs Gaussian mixtures and a linear-Gaussian system")

@@ -65,7 +65,7 @@ def log_likelihood(system: System) -> Partial:
     ):  # building the graph again would cost more than 1,000 cases do
         if known is system:
             return function
-    x, y = pt.vector("x"), pt.vector("y", shape=(len(system.measurements),))
+    x, y = pt.vector("x"), pt.tensor("y", shape=system.shape)
     with pm.Model(model=None):
         measured = system.add(x)
     function = to_jax([x, y], pm.logp(measured, y).sum())

@@ -47,7 +47,7 @@ def component_laplace(
         )
     if not tolerance > 0:
         raise ValueError(f"the tolerance must be positive, not {tolerance}")
-    system = system.on(task.variables)
+    system = task.bind(system)
     y, likelihood = system.checked(y), log_likelihood(system)
     priors = [Prior.of(parts) for parts in populations]
     log_ratio, error, centre = map_batches(

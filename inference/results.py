@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
-from idealobs.models.objects import QUANTITY
+from idealobs.models.space import QUANTITY
 
 CHAINS = 4
 EXPECTATION_DRAWS = 500

@@ -1,9 +1,14 @@
 from .attenuation import Attenuation as Attenuation
+from .blur import GaussianBlur as GaussianBlur
 from .ct_slice import CtImage as CtImage
 from .ct_slice import CtSlice as CtSlice
 from .linear import Linear as Linear
+from .lumpy import GaussianSignal as GaussianSignal
+from .lumpy import Lumpy as Lumpy
 from .mixture import GaussianMixture as GaussianMixture
 from .mixture import MultivariateNormal as MultivariateNormal
+from .noise import GaussianNoise as GaussianNoise
+from .noise import PoissonNoise as PoissonNoise
 from .objects import ObjectModel as ObjectModel
 from .projection import FanBeam as FanBeam
 from .signals import Disk as Disk

@@ -40,9 +40,11 @@ class Entry(BaseModel):
     @classmethod
     def _known_keys(cls, values: Any) -> Any:
         keys = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in values if isinstance(values, dict) else ():
+        for key, value in values.items() if isinstance(values, dict) else ():
             if key not in (*keys, *cls.model_fields, *cls.also_accepts):
                 raise unknown("key", key, [*keys, *cls.also_accepts])
+            if isinstance(value, bool):
+                raise ValueError(f"{key} cannot be true or false")
         return values
 
     def changed(self, **values: Any) -> Self:
@@ -82,7 +84,7 @@ Matrices = Annotated[np.ndarray, _finite_array(3, "a list of matrices of one siz
 def read_named_file(kind: str, name: Any, info: ValidationInfo) -> Any:
     """Read a file that a study names. The study loader supplies the readers as context."""
     if not isinstance(name, str):
-        raise ValueError("must be a file name in quotes")
+        raise ValueError("file must be a name in quotes")
     if not info.context:
         raise ValueError(f"only a study file can name a file; use read_{kind}({name!r}) instead")
     return info.context[kind](name)

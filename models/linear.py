@@ -8,6 +8,7 @@ from pydantic import PositiveFloat, model_validator
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.entry import Matrix
+from idealobs.models.space import Space
 from idealobs.models.systems import System
 
 
@@ -36,11 +37,11 @@ class Linear(System):
         return np.array([[np.cos(angle), np.sin(angle)]])
 
     @property
-    def measurements(self) -> tuple[str, ...]:
-        return tuple(f"y{row}" for row in range(len(self.response)))
+    def coords(self) -> dict[str, Any]:
+        return {"measurement": tuple(f"y{row}" for row in range(len(self.response)))}
 
-    def on(self, variables: tuple[str, ...]) -> Self:
-        if (columns := self.response.shape[1]) != len(variables):
+    def on(self, space: Space) -> Self:
+        if (columns := self.response.shape[1]) != len(variables := space.variables):
             raise ValueError(
                 f"the detector weighs {columns} variables, but the object has "
                 f"{len(variables)} ({', '.join(variables)})"

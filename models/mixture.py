@@ -11,7 +11,7 @@ from scipy.special import log_ndtr, logsumexp
 
 from idealobs.models.components import Components
 from idealobs.models.entry import Matrices, Matrix, Vector, position, read_named_file
-from idealobs.models.objects import ObjectModel, quantity_dims
+from idealobs.models.objects import ObjectModel
 from idealobs.models.truncated import truncated_mixture
 
 MAX_COMPONENTS = 200
@@ -79,7 +79,7 @@ class NormalComponents(ObjectModel):
         )
 
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
-        return truncated_mixture(name, self.components(), quantity_dims(self.variables, dims))
+        return truncated_mixture(name, self.components(), self.space.dims(name, dims))
 
 
 def _check_covariance(covariance: np.ndarray, which: str) -> None:

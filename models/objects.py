@@ -1,25 +1,37 @@
 """The interface of a stochastic object model: a population of objects x."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-import pymc as pm
 import xarray as xr
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.components import Components
 from idealobs.models.entry import Entry
+from idealobs.models.space import Space
 
-QUANTITY = "quantity"
+
+class Lumps(NamedTuple):
+    """The structure of a Poisson number of equal blobs, uniform over the field, on an offset."""
+
+    mean_count: float
+    slots: int
+    width: float
+    magnitude: float
+    offset: float
 
 
 class ObjectModel(Entry):
-    """A population. `variables` names the entries of x, along the dimension `quantity`."""
+    """A population. `variables` names the entries of x along its last dimension, `quantity`."""
 
     if TYPE_CHECKING:
 
         @property
         def variables(self) -> tuple[str, ...]: ...
+
+    @property
+    def space(self) -> Space:
+        return Space(self.variables)
 
     @abstractmethod
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
@@ -29,12 +41,10 @@ class ObjectModel(Entry):
         """The population as normal components, if it has that structure."""
         return None
 
+    def lumps(self) -> Lumps | None:
+        """The population as a sum of lumps, if it has that structure."""
+        return None
+
     def source(self) -> xr.Dataset | None:
         """What the population was fitted to, for a report to show."""
         return None
-
-
-def quantity_dims(variables: tuple[str, ...], dims: tuple[str, ...]) -> tuple[str, ...]:
-    """Label the object's own dimension in the current model, and append it to `dims`."""
-    pm.modelcontext(None).add_coord(QUANTITY, variables)
-    return (*dims, QUANTITY)

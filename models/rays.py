@@ -16,9 +16,10 @@ from pytensor.tensor import TensorVariable
 from idealobs.models.components import Components
 from idealobs.models.decomposition import BASIS, material_maps
 from idealobs.models.mixture import MAX_COMPONENTS, GaussianMixture
-from idealobs.models.objects import QUANTITY, ObjectModel
+from idealobs.models.objects import ObjectModel
 from idealobs.models.projection import FanBeam
 from idealobs.models.simulation import stream
+from idealobs.models.space import QUANTITY
 
 SHOWN_RAYS = 4000
 SHOWN_PIXELS = 256

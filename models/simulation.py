@@ -8,6 +8,8 @@ same noise quantiles, which makes comparisons paired.
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -27,7 +29,9 @@ from idealobs.models.systems import System
 from idealobs.models.task import Task
 
 BLOCK = 1024
+BLOCK_PIXELS = 2**20  # a block of images has fewer cases
 MAX_CASES = 20_000_000
+MAX_VALUES = 1_000_000_000  # that `simulate` returns at once
 
 
 @node_rewriter([OpFromGraph])
@@ -46,11 +50,23 @@ QUANTILES: dict[type, Callable[..., np.ndarray]] = {
 
 @dataclass(frozen=True)
 class Cases:
-    """`truth` (case,) is 0 or 1, `x` is (case, quantity) and `y` is (case, measurement)."""
+    """Arrays with the cases along their first axis. `truth` is 0 or 1.
+
+    `background` holds the objects without their signal, for the observers that are told it.
+    """
 
     truth: np.ndarray
     x: np.ndarray
+    background: np.ndarray
     y: np.ndarray
+
+
+class Batch(NamedTuple):
+    """Cases of one class, with each system's measurements of them."""
+
+    x: np.ndarray
+    background: np.ndarray
+    y: list[np.ndarray]
 
 
 def stream(seed: int, purpose: str, *keys: int) -> np.random.Generator:
@@ -64,61 +80,100 @@ def case_stream(seed: int, purpose: str, *data: np.ndarray) -> np.random.Generat
 
 
 def sampler(
-    add: Callable[[tuple[str, ...]], TensorVariable], size: int
-) -> Callable[[np.random.Generator], np.ndarray]:
-    """A function that draws `size` values of the variable that `add(dims)` puts in a model."""
+    add: Callable[[tuple[str, ...]], Any], size: int
+) -> Callable[[np.random.Generator], Any]:
+    """A function that draws `size` values of the variables that `add(dims)` puts in a model."""
     with pm.Model(coords={"case": range(size)}, model=None):
-        variable = add(("case",))
-    shared = list(collect_default_updates([variable]))
+        variables = add(("case",))
+    shared = list(collect_default_updates(variables))
     inputs = [rng.type() for rng in shared]
-    graph = clone_replace(variable, dict(zip(shared, inputs, strict=True)))
+    graph = clone_replace(variables, dict(zip(shared, inputs, strict=True)))
     draw = pytensor.function(inputs, graph, mode=NUMPY)
     return lambda rng: draw(*rng.spawn(len(inputs)))
 
 
-def _measurer(system: System) -> Callable[[np.ndarray, np.random.Generator], np.ndarray]:
-    x = pt.matrix("x")
-    with pm.Model(coords={"case": range(BLOCK)}, model=None):
-        node = system.add(x, dims=("case",)).owner
+def object_batch(task: Task) -> TensorVariable:
+    """A symbolic input for any number of the task's objects."""
+    return pt.tensor("x", shape=(None,) * (1 + task.h0.space.ndim))
+
+
+def mean_measurer(task: Task, system: System) -> Callable[[np.ndarray], np.ndarray]:
+    """The function from objects to their noise-free measurements."""
+    x = object_batch(task)
+    node = task.bind(system).distribution(x).owner
+    return pytensor.function([x], node.op.dist_params(node)[0], mode=NUMPY)
+
+
+def _measurer(
+    task: Task, system: System
+) -> Callable[[np.ndarray, np.random.Generator], np.ndarray]:
+    x = object_batch(task)
+    node = system.distribution(x).owner
     if type(node.op) not in QUANTILES:
         raise ValueError(f"simulation supports Normal and Counts noise, not {node.op.name}")
     parameters = pytensor.function([x], list(node.op.dist_params(node)), mode=NUMPY)
 
     def measure(objects: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        z = rng.standard_normal((len(system.measurements), BLOCK)).T
-        return QUANTILES[type(node.op)](*parameters(objects), z)
+        # With the cases last, systems of different sizes share their first measurements' noise.
+        z = np.moveaxis(rng.standard_normal((*system.shape, len(objects))), -1, 0)
+        return QUANTILES[type(node.op)](*parameters(objects), np.ascontiguousarray(z))
 
     return measure
 
 
 class Simulator:
-    """Draws any range of a class's cases, as seen by several systems."""
+    """Draws any range of a class's cases. Each `purpose` has cases of its own."""
 
-    def __init__(self, task: Task, systems: Sequence[System], seed: int) -> None:
-        self.seed = seed
-        self._objects = [_objects(population) for population in task.populations]
-        self._systems = [_measurer(system.on(task.variables)) for system in systems]
+    def __init__(self, task: Task, systems: Sequence[System], seed: int, purpose: str = "") -> None:
+        self.seed, self.purpose = seed, purpose
+        self.block = min(BLOCK, BLOCK_PIXELS // int(np.prod(task.h0.space.field_of_view or 1)))
+        self._objects = [sampler(partial(_objects, p), self.block) for p in task.populations]
+        self._systems = [_measurer(task, task.bind(system)) for system in systems]
 
-    def draw(self, truth: int, start: int, stop: int) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The objects of cases `start` to `stop`, and each system's measurements of them."""
+    def draw(self, truth: int, start: int, stop: int) -> Batch:
         blocks = []
-        for block in range(start // BLOCK, (stop - 1) // BLOCK + 1):
-            x = self._objects[truth](stream(self.seed, "objects", truth, block))
-            y = [measure(x, stream(self.seed, "noise", truth, block)) for measure in self._systems]
-            blocks.append([x, *y])
-        wanted = slice(start % BLOCK, start % BLOCK + stop - start)
-        x, *y = (np.concatenate(arrays)[wanted] for arrays in zip(*blocks, strict=True))
-        return x, y
+        for block in range(start // self.block, (stop - 1) // self.block + 1):
+            key = partial(stream, self.seed)
+            x, background = self._objects[truth](key(f"{self.purpose}objects", truth, block))
+            y = [measure(x, key(f"{self.purpose}noise", truth, block)) for measure in self._systems]
+            wanted = slice(max(start - block * self.block, 0), stop - block * self.block)
+            blocks.append([array[wanted] for array in (x, background, *y)])
+        x, background, *y = map(np.concatenate, zip(*blocks, strict=True))
+        return Batch(x, background, y)
 
 
-def _objects(population: ObjectModel) -> Callable[[np.random.Generator], np.ndarray]:
-    return sampler(lambda dims: population.add("x", dims), BLOCK)
+def _objects(population: ObjectModel, dims: tuple[str, ...]) -> list[TensorVariable]:
+    x = population.add("x", dims)
+    return [x, pm.modelcontext(None).named_vars.get("x_background", x)]
 
 
 def simulate(task: Task, system: System, n: int, seed: int = 0) -> Cases:
     """`n` cases of H0, then `n` independent cases of H1."""
-    if not 1 <= n <= MAX_CASES:
-        raise ValueError(f"the number of cases a class must be from 1 to {MAX_CASES:,}, not {n:,}")
-    simulator = Simulator(task, [system], seed)
-    (x0, (y0,)), (x1, (y1,)) = (simulator.draw(truth, 0, n) for truth in (0, 1))
-    return Cases(np.repeat([0, 1], n), np.concatenate([x0, x1]), np.concatenate([y0, y1]))
+    shape = task.bind(system).shape
+    most = min(MAX_CASES, MAX_VALUES // (2 * int(np.prod(shape))))
+    if not (1 <= n <= most and n == int(n)):
+        raise ValueError(f"the number of cases a class must be from 1 to {most:,}, not {n:,}")
+    n = int(n)
+    simulator, y = Simulator(task, [system], seed), np.empty((2, n, *shape))
+    objects, backgrounds = [], []
+    for truth in 0, 1:
+        for start in range(0, n, simulator.block):
+            batch = simulator.draw(truth, start, min(start + simulator.block, n))
+            y[truth, start : start + simulator.block] = batch.y[0]
+            objects.append(batch.x)
+            backgrounds.append(batch.background)
+    x, background = _stacked(objects), _stacked(backgrounds)
+    return Cases(np.repeat([0, 1], n), x, background, y.reshape(-1, *shape))
+
+
+def _stacked(batches: list[np.ndarray]) -> np.ndarray:
+    """Lists of blobs are padded to one length, with copies of their last blob at magnitude 0."""
+    longest = max(batch.shape[1] for batch in batches)
+    return np.concatenate(
+        [
+            np.concatenate(
+                [batch, *[batch[:, -1:] * [1, 1, 1, 0] for _ in range(longest - batch.shape[1])]], 1
+            )
+            for batch in batches
+        ]
+    )

@@ -11,10 +11,11 @@ from pydantic import Field
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.attenuation import Attenuation, mass_attenuation
-from idealobs.models.counts import Counts
+from idealobs.models.counts import Counts, check_counts
 from idealobs.models.entry import from_file
-from idealobs.models.spectra import MAX_PHOTONS, Exposure
-from idealobs.models.systems import System, refuse
+from idealobs.models.space import QUANTITY, Space
+from idealobs.models.spectra import Exposure
+from idealobs.models.systems import System
 
 ENERGY_BLOCK = 72  # grids are padded to a multiple, so that protocols share compiled code
 MAX_EXPOSURES = 256
@@ -26,8 +27,8 @@ class Spectral(System):
     x_k is the thickness of basis material k in mm × g/ml, and N_i the spectrum that count i sees.
     A task sets `materials` to its object's variables.
 
-    >>> Spectral(exposures=[Exposure(kvp=80, filters_mm={"Al": 2.5}, photons=2e6)]).measurements
-    ('exposure 1',)
+    >>> Spectral(exposures=[Exposure(kvp=80, filters_mm={"Al": 2.5}, photons=2e6)]).coords
+    {'measurement': ('exposure 1',)}
     """
 
     exposures: Annotated[tuple[Exposure, ...], Field(min_length=1, max_length=MAX_EXPOSURES)]
@@ -37,9 +38,11 @@ class Spectral(System):
     def add(
         self, x: TensorVariable, observed: Any = None, name: str = "y", dims: tuple[str, ...] = ()
     ) -> TensorVariable:
+        variables = pm.modelcontext(None).coords.get(QUANTITY, self.materials)
+        mu = self.on(Space(tuple(variables))).mu  # matched by name to the model's objects
         padding = (0, 0), (0, -len(self.energy_kev) % ENERGY_BLOCK)
         spectra = pm.Data(f"{name}_spectra", np.pad(self.spectra, padding))
-        mu = pm.Data(f"{name}_attenuation", np.pad(self.mu, padding))
+        mu = pm.Data(f"{name}_attenuation", np.pad(mu, padding))
         mean = pt.exp(-x @ mu) @ spectra.T
         return Counts(name, mean, observed=observed, dims=self._dims(name, dims))
 
@@ -66,32 +69,24 @@ class Spectral(System):
         look_up = self.attenuation.at if self.attenuation else mass_attenuation
         return np.array([look_up(name, self.energy_kev) for name in self.materials])
 
-    @cached_property
-    def measurements(self) -> tuple[str, ...]:
-        return tuple(
+    @property
+    def coords(self) -> dict[str, Any]:
+        labels = tuple(
             f"exposure {number}" + ("" if exposure.thresholds_kev is None else f" {label}")
             for number, exposure in enumerate(self.exposures, 1)
             for label in exposure.windows
         )
+        return {"measurement": labels}
 
-    def on(self, variables: tuple[str, ...]) -> Self:
-        system = self
-        if self.materials != variables:
-            if "materials" in self.model_fields_set:
-                raise ValueError(
-                    f"the system's materials ({', '.join(self.materials)}) are not the object's "
-                    f"variables ({', '.join(variables)})"
-                )
-            system = self.changed(materials=variables)
+    def on(self, space: Space) -> Self:
+        system = self._taking("materials", space.variables)
         system.mu  # noqa: B018 (an unknown material fails here, before any work)
         return system
 
     def checked(self, y: ArrayLike) -> np.ndarray:
-        y = super().checked(y)
-        refuse(y, y < 0, "is negative, and counts cannot be")
-        refuse(y, y != np.floor(y), "is not a whole number, and counts must be")
-        refuse(y, y > 10 * MAX_PHOTONS, f"is above the limit of {10 * MAX_PHOTONS:g} counts")
-        return y
+        counts = super().checked(y)
+        check_counts(counts)
+        return counts
 
     def resolved(self) -> "Spectral":
         table = dict(zip(self.materials, self.mu, strict=True))

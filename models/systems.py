@@ -1,27 +1,40 @@
 """The interface of an imaging system: the likelihood p(y | x)."""
 
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
+from idealobs.models.checks import checked_images, checked_rows
 from idealobs.models.entry import Entry
+from idealobs.models.noise import Noise
+from idealobs.models.space import QUANTITIES, Space
+
+
+class Blur(NamedTuple):
+    """The structure of a shift-invariant Gaussian blur, followed by noise in each pixel."""
+
+    width: float
+    magnitude: float
+    noise: Noise
 
 
 class System(Entry):
     """Physical parameters enter the model as `pm.Data`, so one compilation serves all values."""
 
+    kind: ClassVar[str] = QUANTITIES  # of the objects that it can image
+
     @property
     @abstractmethod
-    def measurements(self) -> tuple[str, ...]:
-        """A label for each entry of y."""
+    def coords(self) -> dict[str, Any]:
+        """The labels along each dimension of y: `measurement`, or `row` and `column`."""
 
     @abstractmethod
-    def on(self, variables: tuple[str, ...]) -> Self:
-        """This system, set up to image objects with these variables."""
+    def on(self, space: Space) -> Self:
+        """This system, set up to image such objects."""
 
     @abstractmethod
     def add(
@@ -33,38 +46,35 @@ class System(Entry):
         """(H, K) if y ~ N(Hx, K)."""
         return None
 
+    def blur(self) -> Blur | None:
+        """The system as a Gaussian blur, if it is one."""
+        return None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.coords.values()))
+
     def checked(self, y: ArrayLike) -> np.ndarray:
-        """`y` as float64 of shape (cases, measurements), or an error that names the bad value."""
-        return checked_cases(y, self.measurements)
+        """`y` as float64 of shape (cases, *shape), or an error that names the bad value."""
+        if len(self.shape) == 2:
+            return checked_images(y, self.shape)
+        return checked_rows(y, self.coords["measurement"])
+
+    def distribution(self, x: TensorVariable) -> TensorVariable:
+        """y given a batch of objects of any length, outside any model."""
+        with pm.Model(coords={"case": [0]}, model=None):
+            node = self.add(x, dims=("case",)).owner
+        return node.op(*node.op.dist_params(node))
 
     def _dims(self, name: str, dims: tuple[str, ...]) -> tuple[str, ...]:
-        pm.modelcontext(None).add_coord(f"{name}_measurement", self.measurements)
-        return (*dims, f"{name}_measurement")
+        coords = {f"{name}_{dim}": labels for dim, labels in self.coords.items()}
+        pm.modelcontext(None).add_coords(coords)
+        return (*dims, *coords)
 
-
-def checked_cases(values: ArrayLike, columns: tuple[str, ...]) -> np.ndarray:
-    """One case, or a row for each case, as a finite float64 array of shape (cases, columns)."""
-    cases = np.atleast_2d(np.asarray(values, dtype=float))
-    if cases.ndim != 2 or cases.shape[1] != len(columns):
-        found = f"{cases.shape[1]}" if cases.ndim == 2 else f"an array of shape {cases.shape}"
-        raise ValueError(
-            f"expected {len(columns)} column(s) for each case ({', '.join(columns)}), found {found}"
-        )
-    if len(cases) == 0:
-        raise ValueError("there are no cases")
-    refuse(cases, ~np.isfinite(cases), "is not a finite number")
-    return cases
-
-
-class BadValue(ValueError):
-    """One value that cannot be used. A reader can turn `case` into a line of its file."""
-
-    def __init__(self, case: int, column: int, problem: str) -> None:
-        super().__init__(f"at index [{case}, {column}]: {problem}")
-        self.case, self.column, self.problem = case, column, problem
-
-
-def refuse(cases: np.ndarray, bad: np.ndarray, reason: str) -> None:
-    if bad.any():
-        case, column = map(int, np.unravel_index(bad.argmax(), bad.shape))
-        raise BadValue(case, column, f"{cases[case, column]:.15g} {reason}")
+    def _taking(self, key: str, value: Any) -> Self:
+        """This system with a parameter that must be the object's."""
+        if getattr(self, key) == value:
+            return self
+        if key in self.model_fields_set:
+            raise ValueError(f"the system has {key} {getattr(self, key)}, but the object {value}")
+        return self.changed(**{key: value})

@@ -4,13 +4,17 @@ from dataclasses import dataclass
 from typing import Self
 
 import pymc as pm
+import pytensor.tensor as pt
 from numpy.typing import ArrayLike
+from pytensor.graph import graph_replace
+from pytensor.tensor import TensorVariable
 
 from idealobs.models.objects import ObjectModel
-from idealobs.models.signals import Signal, WithSignal
+from idealobs.models.signals import FixedSignal, Signal, WithSignal
 from idealobs.models.systems import System
 
 MEASURED = "measured"
+LOG_RATIO = "log_ratio"
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,14 +25,16 @@ class Task:
     h1: ObjectModel
 
     def __post_init__(self) -> None:
-        if self.h0.variables != self.h1.variables:
+        if self.h0.space != self.h1.space:
             raise ValueError(
-                "both populations need the same variables in the same order, not "
-                f"({', '.join(self.h0.variables)}) and ({', '.join(self.h1.variables)})"
+                "both populations need the same variables in the same order, and the same size, "
+                f"not ({', '.join(self.h0.variables)}) and ({', '.join(self.h1.variables)})"
             )
 
     @classmethod
     def detection(cls, background: ObjectModel, signal: Signal) -> Self:
+        if signal.kind != (kind := background.space.kind):
+            raise ValueError(f"this signal is added to {signal.kind}, but the object is {kind}")
         with pm.Model(model=None):
             signal.add(background.variables)  # a signal that does not fit fails here
         return cls(background, WithSignal(background=background, signal=signal))
@@ -44,18 +50,40 @@ class Task:
     @property
     def signal(self) -> Signal | None:
         """The signal, if H1 is H0 plus one."""
-        added = isinstance(self.h1, WithSignal) and self.h1.background is self.h0
-        return self.h1.signal if added else None  # type: ignore[attr-defined]
+        if isinstance(self.h1, WithSignal) and self.h1.background is self.h0:
+            return self.h1.signal
+        return None
+
+    def bind(self, system: System) -> System:
+        """The system, set up for this task's objects."""
+        if system.kind != (kind := self.h0.space.kind):
+            raise ValueError(f"this system images {system.kind}, but the object is {kind}")
+        return system.on(self.h0.space)
 
     def model(self, system: System, y: ArrayLike, hypothesis: int = 0) -> pm.Model:
-        """The model of pr(x | y, H) for one case. `y` is its `pm.Data` named `measured`."""
-        system = system.on(self.variables)
+        """The model of pr(x | y, H) for one case. `y` is its `pm.Data` named `measured`.
+
+        With a known signal, `log_ratio` is the log LR of y if each draw's background were known.
+        """
+        system = self.bind(system)
         cases = system.checked(y)
         if len(cases) != 1:
             raise ValueError(f"a model takes the measurements of one case, not {len(cases)}")
         if hypothesis not in (0, 1):
             raise ValueError(f"the hypothesis is 0 or 1, not {hypothesis!r}")
         with pm.Model(model=None) as model:
-            x = self.populations[hypothesis].add("x")
-            system.add(x, observed=pm.Data(MEASURED, cases[0]))
+            x, measured = self.populations[hypothesis].add("x"), pm.Data(MEASURED, cases[0])
+            seen = system.add(x, observed=measured)
+            if isinstance(self.signal, FixedSignal):
+                background = model["x_background"] if hypothesis else x
+                h0, h1 = (
+                    pm.logp(graph_replace(seen, {x: each}), measured).sum()
+                    for each in (background, self.with_signal(background))
+                )
+                pm.Deterministic(LOG_RATIO, h1 - h0)
         return model
+
+    def with_signal(self, background: TensorVariable) -> TensorVariable:
+        if not isinstance(signal := self.signal, FixedSignal):
+            raise ValueError("the task's signal is not known exactly")
+        return signal.combine(background, pt.constant(signal.value(self.variables)))

@@ -10,15 +10,26 @@ ZOO = {
         "gaussian-mixture": "idealobs.models.mixture:GaussianMixture",
         "torso": "idealobs.models.torso:Torso",
         "ct-slice": "idealobs.models.ct_slice:CtSlice",
+        "lumpy": "idealobs.models.lumpy:Lumpy",
     },
     "signal": {
         "known": "idealobs.models.signals:KnownSignal",
         "normal": "idealobs.models.signals:NormalSignal",
         "disk": "idealobs.models.signals:Disk",
+        "gaussian": "idealobs.models.lumpy:GaussianSignal",
     },
     "system": {
         "linear": "idealobs.models.linear:Linear",
         "spectral": "idealobs.models.spectral:Spectral",
+        "gaussian-blur": "idealobs.models.blur:GaussianBlur",
+    },
+    "channels": {
+        "svd": "idealobs.observers.channels:SvdChannels",
+        "pls": "idealobs.observers.channels:PlsChannels",
+        "laguerre-gauss": "idealobs.observers.channels:LaguerreGaussChannels",
+        "gabor": "idealobs.observers.channels:GaborChannels",
+        "dog": "idealobs.observers.channels:DogChannels",
+        "matrix": "idealobs.observers.channels:MatrixChannels",
     },
 }
 

@@ -6,6 +6,17 @@ from .calibration import calibration_slope as calibration_slope
 from .catalogue import ideal_observer as ideal_observer
 from .catalogue import intrinsic_observer as intrinsic_observer
 from .catalogue import observe as observe
+from .channels import DogChannels as DogChannels
+from .channels import GaborChannels as GaborChannels
+from .channels import LaguerreGaussChannels as LaguerreGaussChannels
+from .channels import MatrixChannels as MatrixChannels
+from .channels import PlsChannels as PlsChannels
+from .channels import SvdChannels as SvdChannels
+from .consistency import consistency_checks as consistency_checks
+from .known_background import KnownBackgroundCio as KnownBackgroundCio
+from .learned import LearnedCio as LearnedCio
+from .mrmc import one_shot as one_shot
 from .sampled import algorithm_1 as algorithm_1
 from .sampled import extrinsic_log_lr as extrinsic_log_lr
 from .sampled import sampled_intrinsic_log_lr as sampled_intrinsic_log_lr
+from .training import Training as Training

@@ -22,15 +22,10 @@ class Roc:
 
     @property
     def detectability(self) -> float:
-        """d_A = √2 Φ⁻¹(AUC)."""
-        return float(np.sqrt(2) * ndtri(self.auc))
+        return detectability(self.auc)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """Symmetric on the logit scale, so it stays within [0, 1]."""
-        if self.se == 0:
-            return self.auc, self.auc
-        reach = ndtri((1 + level) / 2) * self.se / (self.auc * (1 - self.auc))
-        return float(expit(logit(self.auc) - reach)), float(expit(logit(self.auc) + reach))
+        return interval(self.auc, self.se, min(map(len, self.placements)), level)
 
     def curve(self, points: int | None = None) -> xr.Dataset:
         """`fpf` and `tpf` at every threshold, or at about `points` of each class's quantiles."""
@@ -75,9 +70,30 @@ def compare(first: Roc, second: Roc) -> Difference:
     if [len(p) for p in first.placements] != [len(p) for p in second.placements]:
         raise ValueError("a paired test needs both observers' ratings of the same cases")
     se = _standard_error(*(a - b for a, b in zip(first.placements, second.placements, strict=True)))
-    difference = first.auc - second.auc
+    return tested(first.auc - second.auc, se)
+
+
+def tested(difference: float, se: float) -> Difference:
     z = difference / se if se else float(np.copysign(np.inf, difference) if difference else 0)
     return Difference(difference, se, z, float(2 * ndtr(-abs(z))))
+
+
+def detectability(auc: float) -> float:
+    """d_A = √2 Φ⁻¹(AUC)."""
+    return float(np.sqrt(2) * ndtri(auc))
+
+
+def interval(auc: float, se: float, pairs: int, level: float = 0.95) -> tuple[float, float]:
+    """Symmetric on the logit scale, so it stays within [0, 1].
+
+    An AUC of 0 or 1 has no spread. It gets the exact binomial interval of that many independent
+    `pairs` of cases.
+    """
+    if auc in (0, 1):
+        bound = ((1 - level) / 2) ** (1 / pairs)
+        return (bound, 1.0) if auc else (0.0, 1 - bound)
+    reach = ndtri((1 + level) / 2) * se / (auc * (1 - auc))
+    return float(expit(logit(auc) - reach)), float(expit(logit(auc) + reach))
 
 
 def _standard_error(*placements: np.ndarray) -> float:

@@ -1,127 +1,51 @@
 """The observers by name, and the one table that matches a method to a task and system."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from idealobs.inference.conjugate import closed_form, plain_mixture
-from idealobs.inference.per_component import MAX_VARIABLES, TOLERANCE, component_laplace
+from idealobs.models.checks import checked_rows
 from idealobs.models.entry import unknown
 from idealobs.models.systems import System
 from idealobs.models.task import Task
-from idealobs.observers.intrinsic import intrinsic_log_lr
-from idealobs.observers.sampled import algorithm_1, sampled_intrinsic_log_lr
-from idealobs.observers.scores import scores
-
-
-class Job(NamedTuple):
-    """`data` holds objects for an observer that sees them, and otherwise measurements."""
-
-    task: Task
-    system: Any
-    data: ArrayLike
-    tolerance: float
-    seed: int
-
-
-class Need(NamedTuple):
-    words: str
-    met: Callable[[Task, Any], bool]
-
-
-COMPONENTS = Need(
-    "populations of normal components",
-    lambda task, _: all(population.components() for population in task.populations),
+from idealobs.observers.image_observers import IMAGE_METHODS, IMAGE_OBSERVERS
+from idealobs.observers.known_background import bke_observer
+from idealobs.observers.methods import (
+    BACKGROUND,
+    DATA,
+    KNOWN_SIGNAL,
+    OBJECTS,
+    Method,
+    Observer,
+    Reading,
+    Scorer,
+    Setup,
 )
-NO_AMPLITUDE = Need(
-    "a known or normal signal",
-    lambda task, _: all((c := p.components()) and not c.amplitude for p in task.populations),
-)
-PLAIN = Need(
-    "untruncated Gaussian mixtures under both hypotheses",
-    lambda task, _: all(plain_mixture(population) for population in task.populations),
-)
-FEW_VARIABLES = Need(
-    f"at most {MAX_VARIABLES} variables", lambda task, _: len(task.variables) <= MAX_VARIABLES
-)
-LINEAR = Need("a linear system", lambda _, system: system.linear_gaussian() is not None)
-SIGNAL = Need("a background and a signal", lambda task, _: task.signal is not None)
+from idealobs.observers.object_observers import OBJECT_METHODS, OBJECT_OBSERVERS
 
 
-@dataclass(frozen=True)
-class Method:
-    """`tolerance` is the default error in log LR, for a method that works until it meets one."""
-
-    name: str
-    needs: tuple[Need, ...]
-    score: Callable[[Job], xr.Dataset]
-    tolerance: float = TOLERANCE
-
-
-@dataclass(frozen=True)
-class Observer:
-    """The first of its `methods` whose needs are met is the one used."""
-
-    sees_objects: bool
-    methods: tuple[Method, ...]
-
-
-def _ratio(tree: xr.DataTree) -> xr.Dataset:
-    return scores(tree["evidence"]["log_ratio"], tree["evidence"]["error"])
-
-
-def _intrinsic(job: Job) -> xr.Dataset:
-    return intrinsic_log_lr(job.task, job.data)
+def _bke(setup: Setup) -> Scorer:
+    score = bke_observer(setup.task, setup.system)
+    return lambda cases: score(cases.data, cases.background)
 
 
 OBSERVERS = {
-    "intrinsic": Observer(
-        True,
-        (
-            Method("closed form", (NO_AMPLITUDE,), _intrinsic),
-            Method("quadrature", (COMPONENTS,), _intrinsic),
-        ),
-    ),
     "ideal": Observer(
-        False,
-        (
-            Method(
-                "closed form",
-                (PLAIN, LINEAR),
-                lambda job: _ratio(closed_form(job.task, job.system, job.data)),
-            ),
-            Method(
-                "per-component Laplace",
-                (COMPONENTS, FEW_VARIABLES),
-                lambda job: _ratio(
-                    component_laplace(job.task, job.system, job.data, job.tolerance)
-                ),
-            ),
-        ),
+        DATA,
+        "makes the best possible use of a system's measurements, so its AUC measures the "
+        "information that the system keeps.",
+        (*OBJECT_METHODS, *IMAGE_METHODS),
     ),
-    "intrinsic-sampled": Observer(
-        True,
-        (
-            Method(
-                "equation 18",
-                (SIGNAL,),
-                lambda job: sampled_intrinsic_log_lr(job.task, job.data, seed=job.seed),
-            ),
-        ),
+    "bke": Observer(
+        BACKGROUND,
+        "knows each case's background exactly. It is a ceiling that no real observer reaches.",
+        (Method("closed form", (KNOWN_SIGNAL,), _bke),),
     ),
-    "algorithm-1": Observer(
-        False,
-        (
-            Method(
-                "one Laplace fit, equation 19",
-                (COMPONENTS,),
-                lambda job: algorithm_1(job.task, job.system, job.data, seed=job.seed),
-            ),
-        ),
-    ),
+    **OBJECT_OBSERVERS,
+    **IMAGE_OBSERVERS,
 }
 
 
@@ -131,15 +55,48 @@ def observer_named(name: str) -> Observer:
     return OBSERVERS[name]
 
 
+def fitting_methods(name: str, task: Task, system: System | None) -> list[Method]:
+    methods = observer_named(name).methods
+    return [method for method in methods if all(need.met(task, system) for need in method.needs)]
+
+
 def choose_method(name: str, task: Task, system: System | None) -> Method:
     observer = observer_named(name)
-    if system is None and not observer.sees_objects:
+    if system is None and observer.sees != OBJECTS:
         raise ValueError(f"the observer {name!r} needs a system")
-    for method in observer.methods:
-        if all(need.met(task, system) for need in method.needs):
-            return method
+    if methods := fitting_methods(name, task, system):
+        return methods[0]
     options = "; or ".join(" and ".join(need.words for need in m.needs) for m in observer.methods)
     raise ValueError(f"the observer {name!r} cannot do this task: it needs {options}")
+
+
+def prepare(name: str, setup: Setup, tolerance: float | None = None) -> Callable[..., xr.Dataset]:
+    """The named observer, trained and ready: `rate(data, background=None, reader=0)`.
+
+    The result has `log_lr` and `error` for each case, and its `attrs` name the method.
+    """
+    sees, method = observer_named(name).sees, choose_method(name, setup.task, setup.system)
+    limit = (
+        np.inf if method.tolerance is None else method.tolerance if tolerance is None else tolerance
+    )
+    score = method.prepare(setup)
+
+    def rate(data: ArrayLike, background: ArrayLike | None = None, reader: int = 0) -> xr.Dataset:
+        data = (
+            checked_rows(data, setup.task.variables)
+            if sees == OBJECTS
+            else setup.system.checked(data)
+        )
+        if sees != BACKGROUND:
+            background = None
+        elif background is None or len(background := np.asarray(background, float)) != len(data):
+            raise ValueError(f"the observer {name!r} needs each case's true background")
+        result = score(Reading(data, background, limit, setup.seed + (reader << 63)))
+        return result.assign_attrs(
+            method=method.name, tolerance=limit, sees=sees, random=method.random
+        )
+
+    return rate
 
 
 def observe(
@@ -147,21 +104,20 @@ def observe(
     task: Task,
     system: System | None,
     data: ArrayLike,
+    background: ArrayLike | None = None,
     tolerance: float | None = None,
-    seed: int = 0,
+    **settings: Any,
 ) -> xr.Dataset:
-    """The named observer's `log_lr` and `error` for each case. `attrs` names the method."""
-    method = choose_method(name, task, system)
-    tolerance = method.tolerance if tolerance is None else tolerance
-    result = method.score(Job(task, system, data, tolerance, seed))
-    return result.assign_attrs(method=method.name, tolerance=tolerance)
+    """Rate cases by the named observer. `settings` are `seed`, `channels` and `training`."""
+    setup = Setup(task, system and task.bind(system), **settings)
+    return prepare(name, setup, tolerance)(data, background)
 
 
 def ideal_observer(
-    task: Task, system: System, y: ArrayLike, tolerance: float | None = None
+    task: Task, system: System, y: ArrayLike, tolerance: float | None = None, seed: int = 0
 ) -> xr.Dataset:
-    """The extrinsic log LR, log pr(y | H1) / pr(y | H0), of each row of `y`."""
-    return observe("ideal", task, system, y, tolerance)
+    """The extrinsic log LR, log pr(y | H1) / pr(y | H0), of each case in `y`."""
+    return observe("ideal", task, system, y, tolerance=tolerance, seed=seed)
 
 
 def intrinsic_observer(task: Task, x: ArrayLike) -> xr.Dataset:

@@ -5,14 +5,14 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from idealobs.inference.density import component_log_density
-from idealobs.models.systems import checked_cases, refuse
+from idealobs.models.checks import checked_rows, refuse
 from idealobs.models.task import Task
 from idealobs.observers.scores import scores
 
 
 def intrinsic_log_lr(task: Task, x: ArrayLike) -> xr.Dataset:
     """In closed form, or by quadrature over the amplitude of a signal that has none."""
-    x, densities = checked_cases(x, task.variables), []
+    x, densities = checked_rows(x, task.variables), []
     for population in task.populations:
         if (parts := population.components()) is None:
             raise ValueError(f"{type(population).__name__} does not declare normal components")

@@ -22,10 +22,10 @@ from idealobs.inference.batches import map_batches
 from idealobs.inference.graph import log_density
 from idealobs.inference.laplace_adapter import laplace
 from idealobs.inference.results import CHAINS
-from idealobs.models.objects import QUANTITY
+from idealobs.models.checks import checked_rows
 from idealobs.models.simulation import case_stream, sampler
-from idealobs.models.systems import System, checked_cases
-from idealobs.models.task import MEASURED, Task
+from idealobs.models.systems import System
+from idealobs.models.task import LOG_RATIO, MEASURED, Task
 from idealobs.observers.intrinsic import intrinsic_log_lr, refuse_impossible
 from idealobs.observers.scores import scores
 
@@ -38,7 +38,7 @@ def sampled_intrinsic_log_lr(
     task: Task, x: ArrayLike, signal_draws: int = 1000, seed: int = 0
 ) -> xr.Dataset:
     """Equation 18: the mean of p₀(x − u) / p₀(x) over signals u."""
-    x = checked_cases(x, task.variables)
+    x = checked_rows(x, task.variables)
 
     def score(x: np.ndarray) -> xr.Dataset:
         return _average(_shifted_ratios(task, x[:, None], signal_draws, seed)[1][:, None])
@@ -58,20 +58,26 @@ def extrinsic_log_lr(
     """
     if f"{name}_background" in idata["posterior"]:
         raise ValueError("these draws are from the H1 model; the average is over pr(x | y, H0)")
-    draws = idata["posterior"][name]
+    # A lumpy background has no density ratio, but its model has each draw's own (equation 4).
+    draws = idata["posterior"][name if task.h0.components() else LOG_RATIO]
     batched = "case" in draws.dims
-    x = (draws if batched else draws.expand_dims("case")).transpose(
-        "case", "chain", "draw", QUANTITY
+    x = (
+        (draws if batched else draws.expand_dims("case"))
+        .transpose("case", "chain", "draw", ...)
+        .values
     )
-    cases, chains, length, size = x.shape
+    cases, chains, length = x.shape[:3]
     if chains * length < MIN_DRAWS:
         raise ValueError(f"an error estimate needs at least {MIN_DRAWS} posterior draws")
-    if signal_draws is None:
-        ratios = intrinsic_log_lr(task, x.values.reshape(-1, size))["log_lr"].values
+    if x.ndim == 3:
+        result = _average(x, correlated=True)
+    elif signal_draws is None:
+        ratios = intrinsic_log_lr(task, x.reshape(-1, x.shape[-1]))["log_lr"].values
         result = _average(ratios.reshape(cases, chains, length), correlated=True)
     else:
-        flat = x.values.reshape(cases, -1, size)
-        by_draw, by_signal = _shifted_ratios(task, flat, signal_draws, seed)
+        by_draw, by_signal = _shifted_ratios(
+            task, x.reshape(cases, chains * length, -1), signal_draws, seed
+        )
         result = _average(by_draw.reshape(cases, chains, length), correlated=True)
         signals = _average(by_signal[:, None])
         result["error"] = np.hypot(result["error"], signals["error"])
@@ -91,7 +97,7 @@ def algorithm_1(
 
     One normal does not describe the posterior under a mixture prior, and `error` leaves that out.
     """
-    y = system.on(task.variables).checked(y)
+    y = task.bind(system).checked(y)
     model = task.model(system, y[0])
 
     def score(y: np.ndarray) -> xr.Dataset:

@@ -25,3 +25,9 @@ def labelled(ratings: ArrayLike | xr.Dataset, truth: ArrayLike) -> tuple[np.ndar
     if min(present.sum(), (~present).sum()) < 2:
         raise ValueError("each class needs at least two cases")
     return values, present
+
+
+def evidence_scores(tree: xr.DataTree) -> xr.Dataset:
+    """From batched inference. A chain's history of the first case comes along, on `point`."""
+    result = scores(tree["evidence"]["log_ratio"], tree["evidence"]["error"])
+    return result.merge(tree["history"].to_dataset()) if "history" in tree.children else result

@@ -9,4 +9,5 @@ from .files.xray import read_spectrum as read_spectrum
 from .runner import run_study as run_study
 from .study import Study as Study
 from .summary import differences as differences
+from .summary import observer_differences as observer_differences
 from .summary import summarise as summarise

@@ -4,7 +4,8 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -24,8 +25,20 @@ StudyArgument = Annotated[
 ]
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(version("idealobs"))
+        raise typer.Exit
+
+
 @app.callback()
-def main() -> None:
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
     """Which imaging system keeps the most information about a task? Ask the ideal observer."""
     # Full garbage collections among PyMC's and JAX's million objects would add a second to a run.
     gc.set_threshold(200_000)
@@ -52,6 +65,27 @@ def _plain_errors() -> Iterator[None]:
         raise typer.Exit(1) from error
 
 
+@contextmanager
+def _progress_bar(after: float = 0) -> Iterator[Callable[[float], None]]:
+    """A bar that appears at the first report of progress `after` so many seconds."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    bar = Progress(console=Console(stderr=True))
+    job, began = bar.add_task("Scoring cases", total=1), time.monotonic()
+
+    def show(done: float) -> None:
+        if time.monotonic() - began >= after:
+            bar.start()
+        bar.update(job, completed=done)
+
+    try:
+        yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
 @app.command()
 def run(
     source: StudyArgument,
@@ -66,29 +100,13 @@ def run(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace results in DIR.")] = False,
 ) -> None:
     """Compare a study's systems. Writes report.html, summary.csv and results.nc."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     from idealobs.studies.files.folder import REPORT, run_into
     from idealobs.studies.files.study_file import read_study
 
-    with _plain_errors():
+    with _plain_errors(), _progress_bar() as progress:
         given = {"cases": cases, "seed": seed}
         study = read_study(source).changed(**{k: v for k, v in given.items() if v is not None})
-        bar = Progress(
-            *Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)
-        )
-        job = bar.add_task("Scoring cases", total=2 * study.cases)
-
-        def advance(count: int) -> None:
-            bar.start()
-            bar.advance(job, count)
-
-        try:
-            outcome = run_into(study, out, overwrite, advance)
-        finally:
-            if bar.live.is_started:
-                bar.stop()
+        outcome = run_into(study, out, overwrite, progress)
     _print_summary(outcome.summary)
     typer.echo(outcome.verdict)
     found = "These results were already there. " if outcome.reused else ""
@@ -100,16 +118,14 @@ def _print_summary(summary: "pd.DataFrame") -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from idealobs.studies.report.tables import short_table, tolerance_notes
+    from idealobs.studies.report.tables import cautions, short_table
 
     cells = short_table(summary)
     table = Table(*cells.columns, box=box.SIMPLE_HEAD)
-    for column in table.columns:
-        column.overflow = "fold"
     for row in cells.to_numpy():
         table.add_row(*row)
-    Console(markup=False, emoji=False, highlight=False).print(table)
-    for note in tolerance_notes(summary):
+    Console(width=1000, markup=False, emoji=False, highlight=False).print(table)
+    for note in cautions(summary):
         typer.echo(note, err=True)
 
 
@@ -129,9 +145,10 @@ def score(
     from idealobs.studies.files.cases import score_file
     from idealobs.studies.files.study_file import read_study
 
-    with _plain_errors():
+    with _plain_errors(), _progress_bar(after=10) as progress:
         name = observer or ("intrinsic" if intrinsic else "ideal")
-        scores = score_file(read_study(source), data, name, system, intrinsic)
+        scores = score_file(read_study(source), data, name, system, intrinsic, progress)
+    with _plain_errors():
         scores.to_dataframe().to_csv(
             sys.stdout, index=False, float_format="%.10g", lineterminator="\n"
         )

@@ -12,7 +12,7 @@ def explain(error: Exception) -> str:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if not isinstance(error, ValidationError):
         return " ".join(str(error).split())
-    first = error.errors()[0]
+    first = next(e for e in error.errors() if e["type"] != "default_factory_not_called")
     steps = (f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
     where, message = "".join(steps).lstrip("."), first["msg"].removeprefix("Value error, ")
     if first["type"] == "missing":

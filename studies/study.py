@@ -13,22 +13,39 @@ from idealobs.models.simulation import MAX_CASES
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 from idealobs.models.zoo import entry_name
-from idealobs.observers.catalogue import choose_method, observer_named
+from idealobs.observers.catalogue import choose_method, fitting_methods, observer_named
+from idealobs.observers.channels import Channels, SvdChannels
+from idealobs.observers.methods import OBJECTS, Setup
+from idealobs.observers.training import Training
 from idealobs.studies.errors import place
 
 MAX_SYSTEMS = 100
+MAX_READERS = 20
+MAX_IMAGES = 1_000_000
+SETTINGS = ("cases", "readers", "seed", "observers", "tolerance")
 MAX_SCORES = 200_000_000  # log LRs held in memory, at 16 bytes each
 
 
+def _usual_observers(values: dict[str, Any]) -> tuple[str, ...]:
+    has_density = "task" in values and fitting_methods("intrinsic", values["task"], None)
+    return ("intrinsic", "ideal") if has_density else ("ideal",)
+
+
 class Study(Entry):
-    """`cases` is the number in each class. `tolerance` is an error in log LR."""
+    """`cases` is the number in each class, and `readers` the repeats of each random method.
+
+    `tolerance` is an error in log LR.
+    """
 
     task: InstanceOf[Task]
-    systems: Annotated[dict[str, System], Field(min_length=1, max_length=MAX_SYSTEMS)]
+    systems: Annotated[dict[str, System], Field(max_length=MAX_SYSTEMS)]
     cases: Annotated[int, Field(ge=2, le=MAX_CASES)] = 10_000
+    readers: Annotated[int, Field(ge=1, le=MAX_READERS)] = 1
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    observers: Annotated[tuple[str, ...], Field(min_length=1)] = ("intrinsic", "ideal")
+    observers: tuple[str, ...] = Field(default_factory=_usual_observers)
     tolerance: Annotated[PositiveFloat, Field(ge=1e-5)] | None = None
+    channels: Channels = SvdChannels()
+    training: Training = Training()
     name: str = "study"
 
     @model_validator(mode="after")
@@ -37,10 +54,16 @@ class Study(Entry):
             if not name.strip() or not name.isprintable():
                 raise ValueError(f"a system needs a printable name, not {name!r}")
             with place(f"system {name!r}"):
-                system.on(self.task.variables)
-        if len(set(self.observers)) < len(self.observers):
-            raise ValueError("an observer is listed twice")
-        if (total := 2 * self.cases * len(self.pairs)) > MAX_SCORES:
+                self.task.bind(system)
+        if not 0 < len(set(self.observers)) == len(self.observers):
+            raise ValueError("observers must list at least one observer, and none twice")
+        if not self.systems and any(
+            observer_named(name).sees != OBJECTS for name in self.observers
+        ):
+            raise ValueError("the study needs at least one system, in a table [systems.NAME]")
+        if self.task.h0.space.field_of_view and self.cases > MAX_IMAGES:
+            raise ValueError(f"cases: the limit for images is {MAX_IMAGES:,} in each class")
+        if (total := 2 * self.cases * self.readers * len(self.pairs)) > MAX_SCORES:
             raise ValueError(f"the study asks for {total:,} scores; the limit is {MAX_SCORES:,}")
         return self
 
@@ -50,8 +73,13 @@ class Study(Entry):
         return [
             (system, observer)
             for observer in self.observers
-            for system in ([""] if observer_named(observer).sees_objects else self.systems)
+            for system in ([""] if observer_named(observer).sees == OBJECTS else self.systems)
         ]
+
+    def setup(self, system: str) -> Setup:
+        """What an observer of that system may know. The name "" stands for none."""
+        bound = self.task.bind(self.systems[system]) if system else None
+        return Setup(self.task, bound, self.seed, self.channels, self.training)
 
     def check_methods(self) -> None:
         """Refuse, before any case is scored, an observer that cannot do the task."""
@@ -67,14 +95,16 @@ class Study(Entry):
             return {"model": entry_name(entry), **values}
 
         task = self.task
-        settings = {"cases", "seed", "observers", "tolerance"}
         parts = {"object": task.h0, "signal": task.signal}
         if task.signal is None:
             parts = {"h0": task.h0, "h1": task.h1}
+        channelized = any(observer_named(name).channelized for name in self.observers)
         return {
-            **self.model_dump(mode="json", include=settings, exclude_none=True),
+            **self.model_dump(mode="json", include=set(SETTINGS), exclude_none=True),
             **{key: table(entry) for key, entry in parts.items() if entry},
-            "systems": {name: table(s.on(task.variables)) for name, s in self.systems.items()},
+            "systems": {name: table(task.bind(s)) for name, s in self.systems.items()},
+            **({"channels": table(self.channels)} if channelized else {}),
+            **({"training": self.training.model_dump()} if "cio" in self.observers else {}),
         }
 
     @cached_property

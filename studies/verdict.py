@@ -1,8 +1,16 @@
 """A study's answer, in a sentence."""
 
+from math import isfinite
+
 import pandas as pd
 
 SIGNIFICANCE = 0.05
+
+
+def with_error(value: float, error: float, digits: int) -> str:
+    if not isfinite(value):
+        return "n/a"
+    return f"{value:.{digits}f} ± {error:.{digits}f}" if isfinite(error) else f"{value:.{digits}f}"
 
 
 def ranking_observer(summary: pd.DataFrame) -> str:
@@ -18,14 +26,23 @@ def verdict(summary: pd.DataFrame, pairs: pd.DataFrame) -> str:
         "auc", ascending=False, kind="stable"
     )
     best = ranked.iloc[0]
-    auc = f"{observer} AUC {best['auc']:.4f} ± {best['auc_se']:.4f}"
+    auc = f"{observer} AUC {with_error(best['auc'], best['auc_se'], 4)}"
     if len(ranked) == 1:
         subject = (
             f"{best['system']} is the only system" if best["system"] else "No system was scored"
         )
-        return f"{subject} ({auc}), so there is nothing to rank."
+        rest = summary.drop(ranked.index).sort_values("auc", ascending=False)
+        observers = [
+            f"{row.observer} {row.auc:.4f}"
+            + (" (told the background)" if row.observer == "bke" else "")
+            for row in rest.itertuples()
+        ]
+        beside = f"; the other observers give {_listed(observers)}" if observers else ""
+        return f"{subject} ({auc}){beside}."
+    if len(tied := list(ranked["system"][ranked["auc"] == best["auc"]])) > 1:
+        return f"No system is best: {_listed(tied)} tie ({auc})."
     others = [f"{row.system} ({row.auc:.4f})" for row in ranked.iloc[1:].itertuples()]
-    close = pairs[pairs["p_holm"] >= SIGNIFICANCE]
+    close = pairs[~(pairs["p_holm"] < SIGNIFICANCE)]
     level = f"at the {SIGNIFICANCE:.0%} level"
     if rivals := list(close["worse"][close["better"] == best["system"]]):
         return (

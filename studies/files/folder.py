@@ -34,7 +34,7 @@ def run_into(
     study: Study,
     folder: Path | str | None = None,
     overwrite: bool = False,
-    progress: Callable[[int], object] = lambda cases: None,
+    progress: Callable[[float], object] = lambda done: None,
 ) -> Outcome:
     """Write `results.nc`, `summary.csv` and `report.html`, unless the folder already has them.
 

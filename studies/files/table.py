@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -23,10 +24,12 @@ LIMIT_MB = 200
 SAMPLE_ROWS = 500
 MAX_SPARE_COLUMNS = 50
 SEPARATORS = (";", "\t", "|", " ", ",")  # in order of preference, where two fit equally well
-WORKBOOKS = (".xlsx", ".xls", ".ods")
-NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|#?n/?a|null", re.I)
+# What counts as a number while the layout is found: missing values and spreadsheet errors do too.
+NUMBER = re.compile(
+    r"[-+−]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|n/?a|null|#(n/a|[a-z/0]+[!?])", re.I
+)
 GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: a thousand and more, or one and a bit
-SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+FOOTER = re.compile(r"(grand )?(total|sum|mean|average):?", re.I)
 
 type Row = tuple[int, list[str]]
 
@@ -91,7 +94,7 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
-    if path.suffix.casefold() in WORKBOOKS:
+    if path.suffix.casefold() == ".xlsx":
         separator, rows = ",", _workbook_rows(path)
     else:
         text = read_text(path, LIMIT_MB)
@@ -106,7 +109,13 @@ def read_table(path: Path) -> Table:
     padded = [row + [""] * (width - len(row)) for _, row in body]
     cells = pd.DataFrame(padded, [line for line, _ in body], dtype=object)
     filled = {column for column in cells if any(cells[column])}
-    above = [_uncommented(row, separator) for _, row in rows[:start]]
+    if any(map(FOOTER.fullmatch, body[-1][1])):
+        raise ValueError(f"line {body[-1][0]} looks like a summary of the rows above; remove it")
+    above = [
+        bare
+        for _, row in rows[:start]
+        if len(bare := _uncommented(row, separator)) == width or not _is_comment(row)
+    ]
     headers = [
         row for row in above if sum(map(bool, row)) >= max(len(filled) - 1, min(len(filled), 2))
     ]
@@ -134,24 +143,28 @@ def _text_rows(text: str, separator: str) -> Iterator[Row]:
 
 
 def _workbook_rows(path: Path) -> list[Row]:
-    from python_calamine import CalamineError
+    from openpyxl import load_workbook
 
     check_size(path, LIMIT_MB // 4)
     try:
-        sheets = pd.read_excel(
-            path, None, header=None, dtype=str, na_filter=False, engine="calamine"
+        workbook = load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    except (BadZipFile, KeyError) as error:
+        raise ValueError("this is not an Excel workbook") from error
+    sheets = {}
+    for sheet in workbook.worksheets:
+        sheet.reset_dimensions()  # some programs record them wrongly
+        cells = (
+            ["" if cell is None else str(cell).strip() for cell in row] for row in sheet.values
         )
-    except CalamineError as error:
-        raise ValueError(f"the workbook cannot be opened ({error})") from error
-    used = {name: sheet for name, sheet in sheets.items() if not sheet.empty}
-    if len(used) != 1:
-        raise ValueError(f"the workbook must have one sheet with data, and has {list(used)}")
-    rows = ([cell.strip() for cell in row] for row in next(iter(used.values())).to_numpy())
-    return [(line, row) for line, row in enumerate(rows, 1) if any(row)]
+        if rows := [(line, row) for line, row in enumerate(cells, 1) if any(row)]:
+            sheets[sheet.title] = rows
+    if len(sheets) != 1:
+        raise ValueError(f"the workbook must have one sheet with data, and has {list(sheets)}")
+    return sheets.popitem()[1]
 
 
 def _is_comment(row: list[str]) -> bool:
-    return row[0].startswith("#") and not SPREADSHEET_ERROR.fullmatch(row[0])
+    return row[0].startswith("#") and not NUMBER.fullmatch(row[0])
 
 
 def _uncommented(row: list[str], separator: str) -> list[str]:

@@ -19,7 +19,7 @@ from idealobs.studies.study import Study
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # names are users' text
     "font.size": 9,
-    "axes.titlesize": 10,
+    "axes.titlesize": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
@@ -33,8 +33,10 @@ class Picture(NamedTuple):
     caption: str
 
 
-def _panels(count: int, height: float = 2.6, share: bool = False) -> tuple[Figure, list[Axes]]:
-    columns = 2 if count in (2, 4) else min(count, 3)
+def panels(
+    count: int, height: float = 2.6, share: bool = False, columns: int = 0
+) -> tuple[Figure, list[Axes]]:
+    columns = columns or (2 if count in (2, 4) else min(count, 3))
     rows = -(-count // columns)
     figure = Figure((9 if columns > 1 else 5.5, height * rows), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, sharex=share, sharey=share).flat)
@@ -43,54 +45,59 @@ def _panels(count: int, height: float = 2.6, share: bool = False) -> tuple[Figur
     return figure, axes[:count]
 
 
-def _picture(section: str, figure: Figure, caption: str) -> Picture:
+def picture(section: str, figure: Figure, caption: str) -> Picture:
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=130, metadata={"Software": None})
     return Picture(section, base64.b64encode(png.getvalue()).decode(), caption)
 
 
-def _short(name: str) -> str:
+def short(name: str) -> str:
     return name if len(name) <= 40 else name[:39] + "…"
+
+
+def result_name(results: xr.Dataset, row: int) -> str:
+    """The system and the observer; in a study of one system, only the observer."""
+    systems, observer = results["system"].values, results["observer"].values[row]
+    told = " (known background)" if observer == "bke" else ""
+    return f"{short(systems[row]) if len(set(systems)) > 1 else ''} {observer}{told}".strip()
 
 
 def rating_pictures(results: xr.Dataset, auc: np.ndarray) -> Iterator[Picture]:
     rows = np.argsort(-auc, kind="stable")[:MAX_PANELS]
     some = f" Only the {MAX_PANELS} highest results are drawn." if len(auc) > MAX_PANELS else ""
-    truth, log_lr = results["truth"].values, results["log_lr"].values
-    names = [
-        f"{_short(results['system'].values[row])} {results['observer'].values[row]}".strip()
-        for row in rows
-    ]
-    figure, (axes,) = _panels(1, 5)
+    some += " These are the first reader's ratings." if results.sizes["reader"] > 1 else ""
+    truth, log_lr = results["truth"].values, results["log_lr"].values[:, 0]
+    names = [result_name(results, row) for row in rows]
+    figure, (axes,) = panels(1, 5)
     plots.plot_roc(
         axes, {name: roc(log_lr[row], truth) for name, row in zip(names, rows, strict=True)}
     )
-    yield _picture("ROC curves", figure, "The higher a curve, the more information is kept." + some)
+    yield picture("ROC curves", figure, "The higher a curve, the more information is kept." + some)
 
-    figure, panels = _panels(len(rows), 2.3)
-    for axes, name, row in zip(panels, names, rows, strict=True):
+    figure, grid = panels(len(rows), 2.3)
+    for axes, name, row in zip(grid, names, rows, strict=True):
         plots.plot_histograms(axes, log_lr[row], truth, plots.histogram_bins(log_lr[row]))
         axes.set_title(name)
-    panels[0].legend(frameon=False)
+    grid[0].legend(frameon=False)
     caption = "Each class's log likelihood ratios, over their central 98%. The scales differ."
-    yield _picture("Likelihood ratios", figure, caption + some)
+    yield picture("Likelihood ratios", figure, caption + some)
 
 
 def spectrum_pictures(study: Study) -> Iterator[Picture]:
     systems = [(n, s) for n, s in study.systems.items() if isinstance(s, Spectral)][:MAX_PANELS]
     if not systems:
         return
-    figure, panels = _panels(len(systems), share=True)
-    for axes, (name, system) in zip(panels, systems, strict=True):
+    figure, grid = panels(len(systems), share=True)
+    for axes, (name, system) in zip(grid, systems, strict=True):
         exposures = system.exposures[:MAX_PANELS]
         plots.plot_spectra(axes, {f"{k}": e.beam for k, e in enumerate(exposures, 1)})
         for exposure in exposures:
             for threshold in () if exposure.thresholds_kev is None else exposure.thresholds_kev:
                 axes.axvline(threshold, color="0.5", linestyle="--", linewidth=0.8)
-        axes.set_title(_short(name))
-    panels[0].set_ylim(bottom=0)
+        axes.set_title(short(name))
+    grid[0].set_ylim(bottom=0)
     caption = "The spectra that enter the patient, by exposure. Dashed lines mark any thresholds."
-    yield _picture("Spectra", figure, caption)
+    yield picture("Spectra", figure, caption)
 
 
 def population_pictures(study: Study, source: xr.Dataset | None) -> Iterator[Picture]:
@@ -100,9 +107,9 @@ def population_pictures(study: Study, source: xr.Dataset | None) -> Iterator[Pic
     if source is not None:
         yield _source_picture(source, study, labels)
     simulator = Simulator(task, [], study.seed)
-    figure, panels = _panels(2, 3.4, share=True)
-    for truth, axes in enumerate(panels):
-        x, _ = simulator.draw(truth, 0, SHOWN_OBJECTS)
+    figure, grid = panels(2, 3.4, share=True)
+    for truth, axes in enumerate(grid):
+        x = simulator.draw(truth, 0, SHOWN_OBJECTS).x
         if len(labels) == 1:
             axes.hist(x[:, 0], 60, color=plots.CLASS_COLOURS[truth])
         else:
@@ -116,11 +123,11 @@ def population_pictures(study: Study, source: xr.Dataset | None) -> Iterator[Pic
         f"{', in their first two variables' if len(labels) > 2 else ''}. "
         "An ellipse holds 95% of one normal component."
     )
-    yield _picture("Population", figure, caption)
+    yield picture("Population", figure, caption)
 
 
 def _source_picture(source: xr.Dataset, study: Study, labels: list[str]) -> Picture:
-    figure, (left, middle, right) = _panels(3, 2.7)
+    figure, (left, middle, right) = panels(3, 2.7)
     extent = (*source["column_mm"].values[[0, -1]], *source["row_mm"].values[[-1, 0]])
     for axes, name, unit, scale in (left, "water", "g/ml", 1), (middle, "iodine", "mg/ml", 1000):
         density = scale * source["density_g_ml"].sel(quantity=name).values
@@ -141,4 +148,4 @@ def _source_picture(source: xr.Dataset, study: Study, labels: list[str]) -> Pict
         "two standard tissues, so contrast agent in the image counts as bone. Fat has "
         "negative iodine."
     )
-    return _picture("Population", figure, caption)
+    return picture("Population", figure, caption)

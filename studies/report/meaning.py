@@ -3,26 +3,26 @@
 import numpy as np
 
 from idealobs.models.spectral import Spectral
+from idealobs.observers.catalogue import observer_named
 from idealobs.studies.study import Study
-
-OBSERVERS = {
-    "ideal": "The ideal observer makes the best possible use of a system's measurements, so its "
-    "AUC measures the information that the system keeps.",
-    "intrinsic": "The intrinsic observer sees the object itself, without noise. Its AUC is the "
-    "ceiling for every system.",
-    "intrinsic-sampled": "intrinsic-sampled sees the object itself, and estimates the intrinsic "
-    "ratio from random signals (Xu and Noo's equation 18).",
-    "algorithm-1": "algorithm-1 is Xu and Noo's published estimator. It fits one normal to the "
-    "posterior, and under a mixture its error can be far larger than it states.",
-}
 
 
 def notes(study: Study) -> list[str]:
     lines = [
         "The AUC is the chance of telling which of two cases, one from each class, is H1: 0.5 is "
         "guessing and 1 is certainty.",
-        *(OBSERVERS[name] for name in study.observers if name in OBSERVERS),
+        *(f"The observer “{name}” {observer_named(name).about}" for name in study.observers),
     ]
+    if "cio" in study.observers:
+        lines.append(
+            f"“cio” was trained on {study.training.backgrounds:,} backgrounds, none of them among "
+            f"the cases, through {study.training.channels} channels."
+        )
+    if study.readers > 1:
+        lines.append(
+            f"Each chain was run {study.readers} times. The AUC is the mean over these readers, "
+            "and its error is Gallas's one-shot estimate, which covers both readers and cases."
+        )
     spectral = {name: s for name, s in study.systems.items() if isinstance(s, Spectral)}
     if spectral:
         lines.append(

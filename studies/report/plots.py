@@ -1,10 +1,12 @@
 """Plots on given Matplotlib axes, shared by the report and the notebooks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
 from matplotlib.patches import Ellipse
 from scipy.special import chdtri
 
@@ -24,7 +26,14 @@ def plot_roc(axes: Axes, curves: Mapping[str, Roc]) -> None:
     axes.set(xlabel="false-positive fraction", ylabel="true-positive fraction")
     axes.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
     labels = [f"{name}: {curve.auc:.3f}" for name, curve in curves.items()]
-    axes.legend(lines, labels, loc="lower right", title="AUC", frameon=False)
+    axes.legend(
+        lines,
+        labels,
+        loc="lower right",
+        title="AUC",
+        frameon=False,
+        fontsize="small" if len(curves) > 5 else None,
+    )
 
 
 def histogram_bins(*log_lrs: np.ndarray, count: int = 70) -> np.ndarray:
@@ -67,3 +76,31 @@ def plot_components(axes: Axes, parts: Components) -> None:
     """Each component's 95% ellipse, in the first two variables."""
     for mean, covariance in zip(parts.means, parts.covariances, strict=True):
         plot_ellipse(axes, mean[:2], covariance[:2, :2], color="0.15", linewidth=0.7, zorder=3)
+
+
+def plot_channels(panels: Sequence[Axes], channels: np.ndarray) -> None:
+    for axes, channel in zip(panels, channels, strict=False):
+        axes.imshow(channel, cmap="RdBu_r", norm=CenteredNorm())
+        axes.set_axis_off()
+
+
+def plot_consistency(left: Axes, right: Axes, checks: Mapping[str, xr.Dataset]) -> None:
+    """Each observer's `consistency_checks`: M₀(β) on the left, and the moment gap on the right."""
+    lines = []
+    for check in checks.values():
+        lines += left.plot(check["beta"], check["m0"].clip(max=10), linewidth=1.2)
+        right.plot(check["cases"], check["moment_gap"].clip(-1e6, 1e6), linewidth=1.2)
+    for axes in left, right:
+        axes.axhline(1, color="0.6", linestyle=":", linewidth=1)
+    left.set(xlabel="β", ylabel="M₀(β), the mean of Λ^β under H0", ylim=(0, 2.2))
+    right.set(xlabel="cases in each class", ylabel="⟨Λ⟩₁ − var₀(Λ)", yscale="symlog")
+    right.yaxis.set_major_formatter("{x:g}")
+    left.legend(lines, checks, frameon=False, fontsize="small", loc="upper left")
+
+
+def plot_history(axes: Axes, history: xr.Dataset) -> None:
+    """A chain's draws of the background-known log ratio, and its running estimate of the log LR."""
+    axes.plot(history["draws"], history["log_ratio"], color="0.7", linewidth=0.5, label="draws")
+    axes.plot(history["draws"], history["running"], color=CLASS_COLOURS[1], label="estimate")
+    axes.set(xlabel="draws kept", ylabel="log ratio")
+    axes.ticklabel_format(axis="x", scilimits=(0, 4))

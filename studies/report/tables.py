@@ -1,15 +1,33 @@
 """The summary's numbers as text, for the report and the terminal."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from idealobs.observers.methods import BACKGROUND
+from idealobs.studies.verdict import with_error
 
-def _with_error(value: float, error: float, digits: int) -> str:
-    return f"{value:.{digits}f} ± {error:.{digits}f}" if np.isfinite(value) else "n/a"
+NEGATIVE = "none: negative variance"
 
 
 def _probability(p: float) -> str:
-    return "< 0.0001" if p < 1e-4 else f"{p:.4f}"
+    return NEGATIVE if np.isnan(p) else "< 0.0001" if p < 1e-4 else f"{p:.4f}"
+
+
+def _error(error: float) -> str:
+    return "unknown" if np.isnan(error) else f"{error:.2g}"
+
+
+def _observer(row: Mapping[Any, Any]) -> str:
+    name = row["observer"]
+    return (
+        f"{name} (known background)"
+        if row["sees"] == BACKGROUND and "background" not in name
+        else name
+    )
 
 
 def short_table(summary: pd.DataFrame) -> pd.DataFrame:
@@ -21,21 +39,28 @@ def short_table(summary: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "System": row["system"],
-            "Observer": row["observer"],
-            "AUC ± SE": _with_error(row["auc"], row["auc_se"], 4),
-            "95% interval": f"{row['auc_low']:.4f} to {row['auc_high']:.4f}",
+            "Observer": _observer(row),
+            "AUC ± SE": with_error(row["auc"], row["auc_se"], 4),
+            "95% interval": NEGATIVE
+            if row["auc_variance"] < 0
+            else f"{row['auc_low']:.4f} to {row['auc_high']:.4f}",
             "Detectability": f"{row['detectability']:.3f}",
         }
         for row in rows
     )
 
 
-def differences_table(pairs: pd.DataFrame) -> pd.DataFrame:
+def differences_table(
+    pairs: pd.DataFrame, of_observers: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """Pass the summary as `of_observers` if the pairs are observers rather than systems."""
+    rows = [] if of_observers is None else of_observers.to_dict("records")
+    told = {row["observer"]: _observer(row) for row in rows}
     return pd.DataFrame(
         {
-            "Higher": row["better"],
-            "Lower": row["worse"],
-            "AUC difference ± SE": _with_error(row["difference"], row["se"], 4),
+            "Higher": told.get(row["better"], row["better"]),
+            "Lower": told.get(row["worse"], row["worse"]),
+            "AUC difference ± SE": with_error(row["difference"], row["se"], 4),
             "p": _probability(row["p"]),
             "p, Holm-corrected": _probability(row["p_holm"]),
         }
@@ -47,23 +72,56 @@ def diagnostics_table(summary: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "System": row["system"],
-            "Observer": row["observer"],
+            "Observer": _observer(row),
             "Method": row["method"],
-            "Calibration slope": _with_error(
+            "Calibration slope": with_error(
                 row["calibration_slope"], row["calibration_slope_se"], 3
             ),
-            "Median error": f"{row['median_error']:.2g}",
-            "Largest error": f"{row['max_error']:.2g}",
-            "Over tolerance": f"{row['over_tolerance']:,}",
+            "Median error": _error(row["median_error"]),
+            "Largest error": _error(row["max_error"]),
+            "Cases over tolerance": f"{row['over_tolerance']:,} over {row['tolerance']:g}"
+            if np.isfinite(row["tolerance"])
+            else "",
         }
         for row in summary.to_dict("records")
     )
 
 
-def tolerance_notes(summary: pd.DataFrame) -> list[str]:
-    return [
-        f"{row['system']} {row['observer']}: {row['over_tolerance']:,} case(s) have an error above "
-        f"{row['tolerance']:g}, which could move the AUC by {row['auc_shift_bound']:.2g}.".lstrip()
-        for row in summary.to_dict("records")
-        if row["over_tolerance"]
-    ]
+def checks_table(summary: pd.DataFrame, checks: list[xr.Dataset]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "System": row["system"],
+            "Observer": _observer(row),
+            "M₀(1)": f"{check['m0'].values[-1]:.3g}",
+            "⟨Λ⟩₁ − var₀(Λ)": f"{check['moment_gap'].values[-1]:.3g}".replace("nan", "overflows"),
+            "AUC": f"{row['auc']:.3f}",
+            "Bounds on an ideal AUC": (
+                f"{check['auc_lower'].item():.3f} to {check['auc_upper'].item():.3f}"
+                if check["g0"] >= 0
+                else "none: M₀(½) is above 1"
+            ),
+        }
+        for row, check in zip(summary.to_dict("records"), checks, strict=False)
+    )
+
+
+def cautions(summary: pd.DataFrame) -> list[str]:
+    """What a reader of the table must be told."""
+    notes = []
+    for row in summary.to_dict("records"):
+        name = f"{row['system']} {row['observer']}".strip()
+        if row["over_tolerance"]:
+            notes.append(
+                f"{name}: {row['over_tolerance']:,} case(s) have an error above "
+                f"{row['tolerance']:g}, which could move the AUC by {row['auc_shift_bound']:.2g}."
+            )
+        if row["auc_variance"] < 0:
+            notes.append(
+                f"{name}: the one-shot estimate of the variance is negative. It is unbiased, so "
+                "that happens by chance with few cases or readers; there is no interval."
+            )
+        if row["auc"] in (0, 1):
+            notes.append(f"{name}: the classes do not overlap. Use more cases or a fainter signal.")
+        elif row["auc"] == 0.5 and row["auc_variance"] == 0:
+            notes.append(f"{name}: every case has the same rating. Check the study's units.")
+    return notes

@@ -54,7 +54,7 @@ def test_many_more_random_studies_match_brute_force(seed):
 def test_low_counts_match_an_average_over_the_prior(variables, signal):
     task = Task.detection(random_mixture(np.random.default_rng(2), 2, variables), signal)
     beams = [Exposure(kvp=kvp, filters_mm={"Al": 2.5}, photons=150) for kvp in (80, 140)]
-    system = Spectral(exposures=beams).on(variables)
+    system = Spectral(exposures=beams, materials=variables)
     y = simulate(task, system, 6, seed=1).y
     means = np.exp(-simulate(task, system, 300_000).x @ system.mu) @ system.spectra.T
     evidence = component_laplace(task, system, y)["evidence"]

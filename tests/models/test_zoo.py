@@ -8,6 +8,7 @@ from scipy import stats
 from idealobs.inference.density import component_log_density
 from idealobs.inference.graph import log_density, log_likelihood
 from idealobs.models import CtImage, Task, simulate
+from idealobs.models.space import QUANTITIES
 from idealobs.models.zoo import ZOO, entry_class, entry_name
 
 VARIABLES = ("water", "iodine")
@@ -32,13 +33,20 @@ EXAMPLES = {
             "rays": 2000,
             "mixture_components": 3,
         },
+        "lumpy": {"size": 8, "mean_lumps": 2, "lump_width": 2, "lump_magnitude": 1},
     },
     "signal": {
+        "gaussian": {"width": 1, "magnitude": 0.5, "center": [4, 4]},
         "known": {"amounts": {"iodine": 0.02, "water": 3}},
         "normal": {"variable": "water", "mean": 5, "sd": 4},
         "disk": {"material": "iodine", "diameter_mm": 20, "concentration_mg_ml": 2},
     },
+    "channels": {
+        **{name: {} for name in ("svd", "pls", "laguerre-gauss", "gabor", "dog")},
+        "matrix": {"matrix": np.eye(64)[:3]},
+    },
     "system": {
+        "gaussian-blur": {"width": 1, "magnitude": 9, "noise": {"model": "poisson"}, "size": 8},
         "linear": {"matrix": [[1, 30], [1, -5], [0, 1]], "noise_sd": 0.4},
         "spectral": {
             "exposures": [
@@ -54,6 +62,14 @@ def example(kind, name):
     return entry_class(kind, name)(**EXAMPLES[kind][name])
 
 
+def on_quantities(kind):
+    """The entries whose objects are vectors. `test_lumpy.py` has the others' contracts."""
+    spaces = {
+        name: getattr(example(kind, name), "space", example(kind, name)) for name in ZOO[kind]
+    }
+    return [name for name, space in spaces.items() if space.kind == QUANTITIES]
+
+
 BACKGROUND, SIGNAL = example("object", "gaussian-mixture"), example("signal", "disk")
 
 
@@ -65,7 +81,7 @@ def test_resolved_parameters_rebuild_the_entry(kind, name):
     assert type(resolved)(**resolved.model_dump(mode="json")) == resolved
 
 
-@pytest.mark.parametrize("name", ZOO["object"])
+@pytest.mark.parametrize("name", on_quantities("object"))
 def test_declared_components_are_the_graphs_density(name):
     population = example("object", name)
     x = simulate(Task(population, population), example("system", "linear"), 20).x
@@ -75,7 +91,7 @@ def test_declared_components_are_the_graphs_density(name):
     np.testing.assert_allclose(component_log_density(population.components(), x)[0], from_graph)
 
 
-@pytest.mark.parametrize("name", ZOO["signal"])
+@pytest.mark.parametrize("name", on_quantities("signal"))
 def test_draws_with_a_signal_follow_the_declared_density(name):
     task = Task.detection(BACKGROUND, example("signal", name))
     x = simulate(task, example("system", "linear"), 20_000, seed=1).x[20_000:]
@@ -89,7 +105,7 @@ def test_draws_with_a_signal_follow_the_declared_density(name):
         assert stats.kstest(x[:, axis], lambda v, e=edges, c=cdf: np.interp(v, e, c)).pvalue > 0.001
 
 
-@pytest.mark.parametrize("name", ZOO["system"])
+@pytest.mark.parametrize("name", on_quantities("system"))
 def test_simulated_noise_is_pymcs_own(name):
     system, x = example("system", name), np.array([120, 0.05])
     point = entry_class("object", "normal")(
@@ -103,7 +119,7 @@ def test_simulated_noise_is_pymcs_own(name):
     assert abs(np.corrcoef(ours.T) - np.eye(ours.shape[1])).max() < 0.05
 
 
-@pytest.mark.parametrize("name", ZOO["system"])
+@pytest.mark.parametrize("name", on_quantities("system"))
 def test_entries_compose_in_a_users_model_with_named_dimensions(name):
     system = example("system", name)
     with pm.Model(coords={"ray": ["a", "b", "c"]}) as model:
@@ -121,3 +137,13 @@ def test_new_parameter_values_share_compiled_code(dual_energy):
     for other in others:
         assert other.func is first.func
         assert other(x, y) != first(x, y)
+
+
+def test_a_spectral_system_matches_materials_to_the_object_by_name():
+    system, point = example("system", "spectral"), np.array([120, 0.05])
+    means = []
+    for order in slice(None), slice(None, None, -1):
+        with pm.Model(coords={"quantity": VARIABLES[order]}):
+            node = system.add(pm.Data("x", point[order])).owner
+        means.append(node.op.dist_params(node)[0].eval(mode="FAST_COMPILE"))
+    np.testing.assert_allclose(*means)

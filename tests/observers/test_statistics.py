@@ -27,7 +27,8 @@ def test_auc_variance_and_paired_test_match_all_pairs(seed, absent, present, dig
     fpf, tpf, _ = roc_curve(truth, ratings[0], drop_intermediate=False)
     np.testing.assert_allclose(first.curve().to_dataarray(), [fpf, tpf], atol=1e-12)
     low, high = first.interval()
-    assert 0 <= low <= first.auc <= high <= 1
+    assert 0 <= low < high <= 1 or first.se == 0
+    assert low - 1e-12 <= first.auc <= high + 1e-12
 
 
 def test_published_delong_values(samples):

@@ -49,6 +49,14 @@ def test_a_workbook(tmp_path):
     assert_is_the_clean_spectrum(tmp_path / "s.xlsx")
 
 
+def test_a_workbook_row_of_errors_is_not_an_empty_row(tmp_path):
+    pd.DataFrame({"a": [1, "#DIV/0!", 3], "b": [1, "#N/A", 3]}).to_excel(
+        tmp_path / "t.xlsx", index=False
+    )
+    with pytest.raises(ValueError, match="line 3, column 1: '#DIV/0!'"):
+        read_table(tmp_path / "t.xlsx").numbers([0, 1])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -58,7 +66,7 @@ def test_a_workbook(tmp_path):
         ("a,b\noops,1\n2,3\n4,5\n", "line 2, column 1: 'oops'"),
         ("a,b\nNA,NA\n2,3\n4,5\n", "line 2, column 1: 'NA'"),
         ("a,b\n1,2\n#DIV/0!,3\n4,5\n", "line 3, column 1: '#DIV/0!'"),
-        ("a,b\n1,2\n3,4\nTotal,6\n", "line 4, column 1: 'Total'"),
+        ("a,b\n1,2\n3,4\nTotal,6\n", "line 4 looks like a summary"),
         ("a,b\n1,2\n3\n6,7\n", "line 3, column 2: an empty cell"),
     ],
 )

@@ -3,6 +3,7 @@ import pytest
 import xarray as xr
 
 from idealobs.studies import differences, summarise
+from idealobs.studies.report.tables import cautions, short_table
 from idealobs.studies.verdict import verdict
 
 
@@ -11,9 +12,10 @@ def results_of(separations, error=0.0):
     log_lr = np.array([rng.normal(d**2 * (truth - 0.5), d) for d in separations.values()])
     rows = len(separations)
     data = {
-        "log_lr": (("result", "case"), log_lr),
-        "error": (("result", "case"), np.broadcast_to(error, log_lr.shape)),
+        "log_lr": (("result", "reader", "case"), log_lr[:, None]),
+        "error": (("result", "reader", "case"), np.broadcast_to(error, log_lr.shape)[:, None]),
         "truth": ("case", truth),
+        "sees": ("result", ["data"] * rows),
         "method": ("result", ["closed form"] * rows),
         "tolerance": ("result", [0.01] * rows),
     }
@@ -28,6 +30,7 @@ def results_of(separations, error=0.0):
         ({"a": 0.5, "b": 1.5, "c": 0.5}, ["b is best", "not every difference"]),
         ({"a": 1, "b": 1, "c": 0.3}, ["No system is clearly best", "is not significant"]),
         ({"a": 1}, ["a is the only system"]),
+        ({"a": 30, "b": 30}, ["a and b tie"]),
     ],
 )
 def test_the_verdict_follows_the_paired_tests(separations, words):
@@ -48,3 +51,20 @@ def test_cases_over_tolerance_are_counted_with_their_largest_effect():
     row = summarise(results_of({"a": 1}, error)).iloc[0]
     assert row["over_tolerance"] == 100
     assert row["auc_shift_bound"] == pytest.approx(100 / 2000 * row["auc"], rel=0.1)
+
+
+def test_a_perfect_auc_has_an_interval_and_a_caution():
+    summary = summarise(results_of({"a": 30}))
+    assert (summary["auc_low"].item(), summary["auc_high"].item()) == pytest.approx(
+        (0.025 ** (1 / 2000), 1)
+    )
+    assert "do not overlap" in cautions(summary)[0]
+
+
+def test_a_negative_one_shot_variance_is_explained_and_never_printed_as_nan():
+    data = results_of({"a": 1}).to_dataset().isel(reader=[0, 0], case=[0, 1, -2, -1])
+    data["log_lr"][:] = [[[0, 2, 1, 3], [2, 0, 3, 1]]]
+    summary = summarise(xr.DataTree(data))
+    assert summary["auc_variance"].item() < 0
+    assert "negative" in cautions(summary)[0]
+    assert "nan" not in short_table(summary).to_string().casefold()

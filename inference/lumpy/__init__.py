@@ -1,0 +1,1 @@
+"""Posteriors of lumpy backgrounds, by a compiled trans-dimensional chain."""

@@ -1,0 +1,107 @@
+"""One image's chain: its ladder, and how that tunes itself."""
+
+import numpy as np
+
+from idealobs.inference.lumpy.images import Start
+from idealobs.inference.lumpy.kernel import ACCEPTED, MOVES, SWAPS_REFUSED, Ladder, Plan, sweep
+from idealobs.models.lumpy import LAST_SLOT
+from idealobs.models.scene import Scene
+
+HOTTEST = 8.0  # a lump's SNR² on the last rung, where lumps come and go freely
+RUNG_SPACING = 1.4  # in log β, times √lumps
+TARGET_ACCEPTANCE = 0.35
+WARM_UP = ((60, 1.0), (60, 0.5), (120, 0.15), (160, 0.04))  # sweeps, and the balances' gain
+
+
+class Chain:
+    def __init__(
+        self, start: Start, plan: Plan, slots: int, beta: np.ndarray, step: np.ndarray,
+        balance: float, rng: np.random.Generator,
+    ) -> None:  # fmt: skip
+        rungs = len(beta)
+        self.image, self.plan, self.rng = start.image, plan, rng
+        self.sweeps = 0
+        self.ladder = Ladder(
+            lumps=np.zeros((rungs, slots, 2 + start.features)),
+            counts=np.zeros(rungs, np.int64),
+            fits=np.tile(np.array(start.fits, float), (rungs, 1)),
+            order=np.arange(rungs),
+            beta=beta,
+            step=step,
+            balance=np.full(rungs, balance),
+            tallies=np.zeros((rungs, 3)),
+        )
+
+    @property
+    def centres(self) -> np.ndarray:
+        """The lumps of the current posterior draw."""
+        replica = self.ladder.order[0]
+        return self.ladder.lumps[replica, : self.ladder.counts[replica], :2]
+
+    def run(self, sweeps: int, gain: float = 0.0) -> np.ndarray:
+        """The log ratio and the number of lumps after each block of steps, as (block, 2)."""
+        trace = np.empty((sweeps, 1 + self.plan.extra_blocks, 2))
+        self.ladder.tallies[:] = 0
+        if sweep(self.image, self.ladder, self.plan._replace(gain=gain), self.rng, trace) < sweeps:
+            raise ValueError(LAST_SLOT)
+        self.sweeps += sweeps
+        return trace.reshape(-1, 2)
+
+    def warm_up(self, effort: int = 1) -> None:
+        """Tune each rung's step and balance, and space the rungs so that swaps are equally easy."""
+        ladder = self.ladder
+        for sweeps, gain in WARM_UP:
+            self.run(sweeps * effort, gain)
+            moves, accepted = ladder.tallies[:, MOVES], ladder.tallies[:, ACCEPTED]
+            rate = (accepted + 5 * TARGET_ACCEPTANCE) / (moves + 5)
+            step = np.minimum(ladder.step * (rate / TARGET_ACCEPTANCE) ** 0.7, self.plan.rows)
+            refused = ladder.tallies[:-1, SWAPS_REFUSED] / (sweeps * effort / 2)
+            barrier = np.r_[0, np.cumsum(refused + 0.3)]  # the constant damps the change
+            at = np.linspace(0, barrier[-1], len(barrier))
+            ladder.step[:] = np.exp(np.interp(at, barrier, np.log(step)))
+            ladder.beta[:] = np.exp(np.interp(at, barrier, np.log(ladder.beta)))
+            if np.isfinite(ladder.balance[0]):
+                ladder.balance[:] = np.interp(at, barrier, ladder.balance)
+
+
+def tempered_chain(
+    scene: Scene, start: Start, y: np.ndarray, rng: np.random.Generator, balance: float = 0.0
+) -> Chain:
+    """A chain with a first ladder, from the lumps' SNR and a guess of their number."""
+    lump = scene.lump_peak * np.outer(
+        *(scene.profiles(k, np.array([n / 2])) for k, n in enumerate(scene.shape))
+    )
+    snr2 = (lump**2 / scene.noise.variance(scene.level + lump + 1e-12)).sum()
+    flux = (scene.mean_background - scene.level).sum() / scene.mean_lumps
+    lumps = np.clip((y - scene.level).sum() / flux, 1, scene.slots)
+    span = np.log(max(snr2 / HOTTEST, 2))
+    beta = np.exp(-np.linspace(0, span, 1 + int(np.ceil(span * np.sqrt(lumps) / RUNG_SPACING))))
+    step = np.minimum(2.2 * scene.lump_sd / np.sqrt(beta * snr2), scene.shape[0])
+    plan = _plan(
+        scene, jump_chance=0.15, steps=int(lumps) + 1, extra_blocks=len(beta), aimed_chance=0.3
+    )
+    return Chain(start, plan, scene.slots, beta, step, balance, rng)
+
+
+def plain_chain(scene: Scene, start: Start, rng: np.random.Generator) -> Chain:
+    """Kupinski's: one rung, H0 alone, uniform births, and a fixed step of a tenth of a lump."""
+    plan = _plan(scene, jump_chance=0.2, steps=1, extra_blocks=0, aimed_chance=0.0)
+    return Chain(start, plan, scene.slots, np.ones(1), np.array([scene.lump_sd / 10]), np.inf, rng)
+
+
+def _plan(
+    scene: Scene, jump_chance: float, steps: int, extra_blocks: int, aimed_chance: float
+) -> Plan:
+    (rows, columns), (row, column) = map(float, scene.shape), scene.signal_centre
+    return Plan(
+        rows,
+        columns,
+        scene.mean_lumps,
+        jump_chance,
+        steps,
+        extra_blocks,
+        row,
+        column,
+        aimed_chance,
+        0.0,
+    )

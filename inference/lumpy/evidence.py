@@ -1,0 +1,87 @@
+"""The evidence ratio of lumpy images, with a chain for each and as much effort as each needs."""
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from idealobs.inference.bridge import Trace, run_chains
+from idealobs.inference.lumpy.chain import Chain, plain_chain, tempered_chain
+from idealobs.inference.lumpy.images import channel_image, whole_image
+from idealobs.models.scene import lumpy_scene
+from idealobs.models.simulation import case_stream
+from idealobs.models.systems import System
+from idealobs.models.task import Task
+
+TOLERANCE = 0.1
+AIM = 0.6  # of the tolerance, so that the typical error is well inside it
+FIRST_SWEEPS = 400
+MAX_SWEEPS = 100_000
+IMBALANCE = 1.5  # further than this from its balance, a chain has hardly seen one hypothesis
+STOPPING_BIAS = 1.15  # stopping when the error looks small favours errors that look too small
+UNSEEN_SWEEPS = 4  # a mode that was never visited may deserve about this many sweeps
+PLAIN_STEPS = 150_000
+
+
+class LumpyChains:
+    """Chains for one task and system. With `channels`, they see only the channels' outputs.
+
+    Each method returns the group `evidence`, with each image's `log_ratio`, `error` and `effort` in
+    draws, and the group `history` for the first image.
+    """
+
+    def __init__(self, task: Task, system: System, channels: np.ndarray | None = None) -> None:
+        self.system, self.scene = task.bind(system), lumpy_scene(task, system)
+        self.start = (
+            whole_image(self.scene) if channels is None else channel_image(self.scene, channels)
+        )
+
+    def tempered(self, y: ArrayLike, tolerance: float = TOLERANCE, seed: int = 0) -> xr.DataTree:
+        if not tolerance > 0:
+            raise ValueError(f"the tolerance must be positive, not {tolerance}")
+        images = self.system.checked(y)
+
+        def run(case: int) -> tuple[Trace, float, float]:
+            image = images[case]
+            chain = tempered_chain(
+                self.scene, self.start(image), image, case_stream(seed, "chain", image)
+            )
+            return _settle(chain, AIM * tolerance)
+
+        return run_chains(run, len(images))
+
+    def plain(self, y: ArrayLike, steps: int = PLAIN_STEPS, seed: int = 0) -> xr.DataTree:
+        """Kupinski's chain, less its first fifth. Its error cannot tell if it has stuck."""
+        if steps < 1000:
+            raise ValueError(f"a chain needs at least 1,000 steps, not {steps}")
+        images = self.system.checked(y)
+
+        def run(case: int) -> tuple[Trace, float, float]:
+            chain = plain_chain(
+                self.scene, self.start(images[case]), case_stream(seed, "chain", images[case])
+            )
+            trace = Trace(chain.run(steps)[steps // 5 :, 0])
+            return trace, *trace.estimate()
+
+        return run_chains(run, len(images))
+
+
+def _settle(chain: Chain, aim: float) -> tuple[Trace, float, float]:
+    """Tune the chain, and run it until its error meets the aim or its effort the limit."""
+    effort, blocks = 1, 1 + chain.plan.extra_blocks
+    while True:
+        chain.warm_up(effort)
+        trace = Trace(chain.run(FIRST_SWEEPS * effort)[:, 0], chain.ladder.balance[0])
+        while True:
+            log_lr, error = trace.estimate()
+            sweeps = len(trace.log_ratio) / blocks
+            error = np.hypot(STOPPING_BIAS * error, UNSEEN_SWEEPS / sweeps)
+            if (imbalance := abs(log_lr - trace.balance)) > IMBALANCE:
+                error = max(error, imbalance)
+            if error <= aim or chain.sweeps >= MAX_SWEEPS:
+                return trace, log_lr, error
+            if imbalance > IMBALANCE:
+                break
+            more = sweeps * np.clip(1.2 * (error / aim) ** 2 - 1, 0.3, 1.5)
+            kept = trace.log_ratio[len(trace.log_ratio) // 10 :]  # the start may still be settling
+            trace = trace._replace(log_ratio=np.r_[kept, chain.run(int(more))[:, 0]])
+        effort *= 2

@@ -1,0 +1,64 @@
+"""The tempered chain as a PyMC step method."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.step_methods.compound import BlockedStep
+from pymc.util import get_random_generator
+
+from idealobs.inference.lumpy.chain import Chain, tempered_chain
+from idealobs.inference.lumpy.images import whole_image
+from idealobs.models.scene import lumpy_scene
+from idealobs.models.systems import System
+from idealobs.models.task import MEASURED, Task
+
+
+class LumpyStep(BlockedStep):
+    """Samples a lumpy task's model: `pm.sample(model=model, step=LumpyStep(task, system, model))`.
+
+    Each of PyMC's chains gets a ladder of its own, and a draw is `sweeps` sweeps of it. The slots
+    beyond the count are drawn from their prior.
+    """
+
+    name = "lumpy"
+    stats_dtypes_shapes: Any = {"rungs": (np.int64, [])}  # noqa: RUF012
+
+    def __new__(cls, *arguments: Any, **options: Any) -> "LumpyStep":
+        return object.__new__(cls)  # PyMC's own would take the first argument for the variables
+
+    def __init__(
+        self, task: Task, system: System, model: pm.Model | None = None, sweeps: int = 10
+    ) -> None:
+        model = pm.modelcontext(model)
+        self.prefix = "x_background" if "x_background" in model.named_vars else "x"
+        self.vars = model.value_vars
+        if [v.name for v in self.vars] != [f"{self.prefix}_count", f"{self.prefix}_centres"]:
+            raise ValueError("LumpyStep samples the model that task.model gives for a lumpy task")
+        self.scene, self.measured, self.sweeps = lumpy_scene(task, system), model[MEASURED], sweeps
+        self.stats_dtypes = [{"rungs": np.int64}]
+        self.set_rng(None)
+
+    def __getnewargs_ex__(self) -> tuple[tuple[()], dict[str, Any]]:
+        return (), {}
+
+    def set_rng(self, rng: Any) -> None:
+        """PyMC calls this at the start of each chain."""
+        self.rng = get_random_generator(rng, copy=False)
+        self.chain: Chain | None = None
+
+    def step(
+        self, point: dict[str, np.ndarray]
+    ) -> tuple[dict[str, np.ndarray], list[dict[str, int]]]:
+        if self.chain is None:
+            y, balance = self.measured.get_value(), np.inf if self.prefix == "x" else -np.inf
+            self.chain = tempered_chain(
+                self.scene, whole_image(self.scene)(y), y, self.rng, balance
+            )
+            self.chain.warm_up(effort=2)
+        self.chain.run(self.sweeps)
+        lumps = self.chain.centres
+        centres = self.rng.uniform(0, self.scene.shape, (self.scene.slots, 2))
+        centres[: len(lumps)] = self.rng.permutation(lumps)
+        drawn = {f"{self.prefix}_count": np.array(len(lumps)), f"{self.prefix}_centres": centres}
+        return point | drawn, [{"rungs": len(self.chain.ladder.beta)}]

@@ -1,0 +1,64 @@
+"""A continuous-to-discrete system with Gaussian blur, such as a parallel-hole collimator."""
+
+from typing import Any, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+from pydantic import PositiveFloat
+from pytensor.tensor import TensorVariable
+
+from idealobs.models.lumpy import Size
+from idealobs.models.noise import Noise
+from idealobs.models.space import BLOBS, Space
+from idealobs.models.systems import Blur, System
+
+
+class GaussianBlur(System):
+    """Pixel m sees the object through magnitude / (2π width²) · exp(−|r − r_m|² / (2 width²)).
+
+    So a blob of width s and magnitude a gives the image
+
+        a · magnitude · s² / (width² + s²) · exp(−|r_m − c|² / (2 (width² + s²))),
+
+    and an offset is multiplied by `magnitude`. A task sets `size` to its object's.
+    """
+
+    kind = BLOBS
+
+    width: PositiveFloat
+    magnitude: PositiveFloat
+    noise: Noise
+    size: Size = (64, 64)
+
+    def add(
+        self, x: TensorVariable, observed: Any = None, name: str = "y", dims: tuple[str, ...] = ()
+    ) -> TensorVariable:
+        width, magnitude = (
+            pm.Data(f"{name}_width", self.width),
+            pm.Data(f"{name}_magnitude", self.magnitude),
+        )
+        variance = (width**2 + x[..., 2] ** 2)[..., None]
+        peak = (x[..., 3] * magnitude / (1 + (width / x[..., 2]) ** 2))[..., None]
+        rows, columns = (
+            pt.exp(pt.sqr(np.arange(side) + 0.5 - x[..., axis, None]) * (-0.5 / variance))
+            for axis, side in enumerate(self.size)
+        )
+        mean = (peak * rows).mT @ columns
+        return self.noise.add(name, mean, observed=observed, dims=self._dims(name, dims))
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        return {"row": range(self.size[0]), "column": range(self.size[1])}
+
+    def on(self, space: Space) -> Self:
+        return self._taking("size", space.field_of_view)
+
+    def blur(self) -> Blur:
+        return Blur(self.width, self.magnitude, self.noise)
+
+    def checked(self, y: ArrayLike) -> np.ndarray:
+        images = super().checked(y)
+        self.noise.check(images)
+        return images

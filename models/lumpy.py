@@ -1,0 +1,104 @@
+"""The lumpy background of Rolland and Barrett, and a Gaussian signal to find in it."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, field_validator
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor import TensorVariable
+from scipy.stats import poisson
+
+from idealobs.models.objects import Lumps, ObjectModel
+from idealobs.models.signals import FixedSignal
+from idealobs.models.space import BLOB_VARIABLES, BLOBS, Space
+
+TAIL = 1e-12
+MAX_SIDE = 512
+MAX_MEAN_LUMPS = 200
+LAST_SLOT = "the number of lumps reached the last slot; it is far above what mean_lumps allows"
+
+
+def _square(size: Any) -> Any:
+    return size if isinstance(size, list | tuple) else (size, size)
+
+
+Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
+Size = Annotated[tuple[Side, Side], BeforeValidator(_square)]
+
+
+class Lumpy(ObjectModel):
+    """f(r) = offset + Σ_n lump_magnitude · exp(−|r − c_n|² / (2 lump_width²)),  n = 1 … N,
+
+    with N ~ Poisson(mean_lumps) and each c_n uniform over a field of `size` pixels, or of
+    [rows, columns]. The model has a count and a centre for each of `slots` lumps; those beyond the
+    count have magnitude 0. The offset is a last blob of infinite width.
+    """
+
+    size: Size
+    mean_lumps: Annotated[float, Field(gt=0, le=MAX_MEAN_LUMPS)]
+    lump_width: Annotated[float, Field(ge=0.5)]
+    lump_magnitude: PositiveFloat
+    offset: NonNegativeFloat = 0
+
+    def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
+        slots = self.lumps().slots
+        pm.modelcontext(None).add_coords({f"{name}_slot": range(slots), "axis": BLOB_VARIABLES[:2]})
+        count = pm.Poisson(f"{name}_count", self.mean_lumps, dims=dims or None)
+        centres = pm.Uniform(
+            f"{name}_centres",
+            0,
+            self.size,
+            dims=(*dims, f"{name}_slot", "axis"),
+            default_transform=None,
+        )
+        count = CheckAndRaise(ValueError, LAST_SLOT)(count, pt.all(count < slots))
+        magnitude = self.lump_magnitude * (np.arange(slots) < count[..., None])[..., None]
+        lumps = pt.concatenate([centres, pt.full_like(magnitude, self.lump_width), magnitude], -1)
+        offset = pt.zeros_like(lumps[..., :1, :]) + np.array([0, 0, np.inf, self.offset])
+        blobs = pt.concatenate([lumps, offset], -2)
+        return pm.Deterministic(name, blobs, dims=self.space.dims(name, dims))
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return BLOB_VARIABLES
+
+    @property
+    def space(self) -> Space:
+        return Space(BLOB_VARIABLES, self.size, self.lumps().slots + 1)
+
+    def lumps(self) -> Lumps:
+        slots = int(poisson.isf(TAIL, self.mean_lumps)) + 1  # the last is reached less often
+        return Lumps(self.mean_lumps, slots, self.lump_width, self.lump_magnitude, self.offset)
+
+
+class GaussianSignal(FixedSignal):
+    """magnitude · exp(−|r − center|² / (2 width²)), with `center` as [row, column] in pixels."""
+
+    kind = BLOBS
+
+    width: PositiveFloat
+    magnitude: float
+    center: tuple[float, float]
+
+    @field_validator("magnitude")
+    @classmethod
+    def _visible(cls, magnitude: float) -> float:
+        if magnitude == 0:
+            raise ValueError("a signal of magnitude 0 cannot be detected")
+        return magnitude
+
+    def value(self, variables: tuple[str, ...]) -> np.ndarray:
+        return np.array([*self.center, self.width, self.magnitude])
+
+    def combine(self, background: TensorVariable, signal: TensorVariable) -> TensorVariable:
+        blob = pt.zeros_like(background[..., :1, :]) + signal[..., None, :]
+        return pt.concatenate([background, blob], -2)
+
+    def combined_space(self, space: Space) -> Space:
+        sides = space.field_of_view or ()
+        if not all(0 <= at <= side for at, side in zip(self.center, sides, strict=True)):
+            raise ValueError(f"the center {list(self.center)} is outside the field {list(sides)}")
+        return replace(space, blobs=space.blobs + 1)

@@ -1,0 +1,115 @@
+"""The table's rows for tasks on images."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from idealobs.inference.lumpy.evidence import TOLERANCE, LumpyChains
+from idealobs.models.simulation import mean_measurer
+from idealobs.observers import linear
+from idealobs.observers import methods as m
+from idealobs.observers.known_background import KnownBackgroundCio
+from idealobs.observers.methods import Method, Observer, Scorer, Setup
+from idealobs.observers.scores import evidence_scores
+
+GAUSSIAN_LUMPY = (m.LUMPY, m.GAUSSIAN_NOISE)
+
+
+def _tempered(setup: Setup, channelized: bool = False) -> Scorer:
+    chains = LumpyChains(setup.task, setup.system, setup.templates if channelized else None)
+    return lambda cases: evidence_scores(chains.tempered(cases.data, cases.tolerance, cases.seed))
+
+
+def _plain(setup: Setup) -> Scorer:
+    chains = LumpyChains(setup.task, setup.system)
+    return lambda cases: evidence_scores(chains.plain(cases.data, seed=cases.seed))
+
+
+def _learned(setup: Setup) -> Scorer:
+    from idealobs.observers.learned import LearnedCio
+
+    backgrounds, scene = setup.training.images(setup.task, setup.system, setup.seed), setup.scene
+    observer = LearnedCio.fit(
+        backgrounds, scene.signal, scene.noise, setup.training.channels, setup.seed
+    )
+    return lambda cases: observer(cases.data)
+
+
+def _linear(
+    about: str, template: Callable[[Setup], np.ndarray], channelized: bool = False
+) -> Observer:
+    def prepare(setup: Setup) -> Scorer:
+        score = partial(linear.linear_scores, setup.scene, template(setup))
+        return lambda cases: score(cases.data)
+
+    return Observer(m.DATA, about, (Method("linear template", (m.LUMPY,), prepare),), channelized)
+
+
+def _published(model: Literal["posterior", "prior"], chain: bool) -> Observer:
+    def prepare(setup: Setup) -> Scorer:
+        cio = KnownBackgroundCio(setup.scene, setup.templates, model)
+        image = mean_measurer(setup.task, setup.system)
+        if chain:
+            return lambda cases: cio.mcmc(cases.data, image(cases.background), seed=cases.seed)
+        return lambda cases: cio.analytic(cases.data, image(cases.background))
+
+    about = (
+        f"is Park and Clarkson's {'CIO-MCMC' if chain else 'analytic CIO'} with their {model} "
+        "model. It is handed the true background, so it is not an ideal observer."
+    )
+    method = Method(
+        "random walk" if chain else "closed form", GAUSSIAN_LUMPY, prepare, random=chain
+    )
+    return Observer(m.BACKGROUND, about, (method,), channelized=True)
+
+
+IMAGE_METHODS = (Method("tempered chain", (m.LUMPY,), _tempered, TOLERANCE, random=True),)
+IMAGE_OBSERVERS = {
+    "kupinski": Observer(
+        m.DATA,
+        "is the published estimator of the ideal observer: one plain chain of 150,000 steps. It "
+        "can stick in a wrong mode, and its stated error does not show that.",
+        (Method("plain chain", (m.LUMPY,), _plain, random=True),),
+    ),
+    "cio": Observer(
+        m.DATA,
+        "is a channelized ideal observer learned from an ensemble of backgrounds. It knows nothing "
+        "about lumps, and sees only the image.",
+        (Method("learned density", (m.LUMPY,), _learned),),
+    ),
+    "cio-extended-mcmc": Observer(
+        m.DATA,
+        "is the ideal observer of the channel outputs, by Park's chain over the lumps.",
+        (
+            Method(
+                "tempered chain",
+                GAUSSIAN_LUMPY,
+                partial(_tempered, channelized=True),
+                TOLERANCE,
+                random=True,
+            ),
+        ),
+        channelized=True,
+    ),
+    "hotelling": _linear(
+        "is the best linear observer.", lambda s: linear.hotelling_template(s.scene)
+    ),
+    "cho": _linear(
+        "is the best linear observer of the channel outputs.",
+        lambda s: linear.channelized_template(s.scene, s.templates),
+        channelized=True,
+    ),
+    "npw": _linear(
+        "matches the signal and ignores the background's texture.", lambda s: s.scene.signal
+    ),
+    "npwe": _linear(
+        "matches the signal through an eye filter.", lambda s: linear.eye_filtered_template(s.scene)
+    ),
+    **{
+        f"cio-{form}-{model}-known-background": _published(model, form == "mcmc")
+        for form in ("mcmc", "analytic")
+        for model in ("posterior", "prior")
+    },
+}

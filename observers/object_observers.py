@@ -1,0 +1,58 @@
+"""The table's rows for tasks on a few named quantities, such as a ray's materials."""
+
+from idealobs.inference.conjugate import closed_form
+from idealobs.inference.per_component import TOLERANCE, component_laplace
+from idealobs.observers import methods as m
+from idealobs.observers.intrinsic import intrinsic_log_lr
+from idealobs.observers.methods import Method, Observer, Scorer, Setup
+from idealobs.observers.sampled import algorithm_1, sampled_intrinsic_log_lr
+from idealobs.observers.scores import evidence_scores
+
+
+def _intrinsic(setup: Setup) -> Scorer:
+    return lambda cases: intrinsic_log_lr(setup.task, cases.data)
+
+
+def _closed_form(setup: Setup) -> Scorer:
+    return lambda cases: evidence_scores(closed_form(setup.task, setup.system, cases.data))
+
+
+def _per_component(setup: Setup) -> Scorer:
+    return lambda cases: evidence_scores(
+        component_laplace(setup.task, setup.system, cases.data, cases.tolerance)
+    )
+
+
+def _equation_18(setup: Setup) -> Scorer:
+    return lambda cases: sampled_intrinsic_log_lr(setup.task, cases.data, seed=cases.seed)
+
+
+def _algorithm_1(setup: Setup) -> Scorer:
+    return lambda cases: algorithm_1(setup.task, setup.system, cases.data, seed=cases.seed)
+
+
+OBJECT_METHODS = (
+    Method("closed form", (m.PLAIN, m.LINEAR), _closed_form, TOLERANCE),
+    Method("per-component Laplace", (m.COMPONENTS, m.FEW_VARIABLES), _per_component, TOLERANCE),
+)
+OBJECT_OBSERVERS = {
+    "intrinsic": Observer(
+        m.OBJECTS,
+        "sees the object itself, without noise. Its AUC is the ceiling for every system.",
+        (
+            Method("closed form", (m.NO_AMPLITUDE,), _intrinsic, TOLERANCE),
+            Method("quadrature", (m.COMPONENTS,), _intrinsic, TOLERANCE),
+        ),
+    ),
+    "intrinsic-sampled": Observer(
+        m.OBJECTS,
+        "sees the object itself, and estimates the intrinsic ratio from 1,000 random signals.",
+        (Method("equation 18", (m.COMPONENTS, m.SIGNAL), _equation_18, random=True),),
+    ),
+    "algorithm-1": Observer(
+        m.DATA,
+        "is Xu and Noo's published estimator. It fits one normal to the posterior, and under a "
+        "mixture its error can be far larger than it states.",
+        (Method("one Laplace fit, equation 19", (m.COMPONENTS,), _algorithm_1, random=True),),
+    ),
+}

@@ -1,0 +1,66 @@
+"""The ensemble of backgrounds that a learning observer is trained on, and its channels."""
+
+from collections.abc import Iterator
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from idealobs.models.entry import Entry
+from idealobs.models.simulation import Simulator, mean_measurer, stream
+from idealobs.models.systems import System
+from idealobs.models.task import Task
+
+CHANNELS = 36
+BACKGROUNDS_PER_CHANNEL = 20  # at the least
+CHANNEL_BACKGROUNDS = 2000  # from which the channels are found
+
+
+class Training(Entry):
+    """How many noise-free backgrounds `cio` learns from, and through how many channels."""
+
+    backgrounds: Annotated[int, Field(ge=1, le=500_000)] = 100_000
+    channels: Annotated[int, Field(ge=2, le=100)] = CHANNELS
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_training_size(self.backgrounds, self.channels)
+        return self
+
+    def images(self, task: Task, system: System, seed: int) -> Iterator[np.ndarray]:
+        """Stacks of backgrounds, from a stream that no scored case comes from."""
+        simulator, measure = Simulator(task, [], seed, "training"), mean_measurer(task, system)
+        for start in range(0, self.backgrounds, simulator.block):
+            yield measure(
+                simulator.draw(0, start, min(start + simulator.block, self.backgrounds)).x
+            )
+
+
+def check_training_size(backgrounds: int, channels: int) -> None:
+    if backgrounds < (least := BACKGROUNDS_PER_CHANNEL * channels):
+        raise ValueError(
+            f"{backgrounds} training images are too few for {channels} channels; "
+            f"give at least {least}"
+        )
+
+
+def windowed_components(
+    backgrounds: np.ndarray, signal: np.ndarray, count: int, seed: int = 0
+) -> np.ndarray:
+    """The signal, and the principal components of the backgrounds in a window around it.
+
+    The window is the root of each pixel's correlation with what the signal's own template sees.
+    """
+    from sklearn.utils.extmath import randomized_svd
+
+    flat = backgrounds.reshape(len(backgrounds), -1)
+    flat = flat - flat.mean(0)
+    seen = flat @ signal.ravel()
+    if not seen.std() > 0:
+        raise ValueError("the training backgrounds do not vary where the signal is")
+    window = abs(seen @ flat / np.maximum(np.linalg.norm(flat, axis=0), 1e-300)) ** 0.5
+    window /= window.max()
+    components = randomized_svd(
+        flat * window, count - 1, random_state=stream(seed, "svd").integers(2**31)
+    )[2]
+    return np.vstack([signal.ravel(), components * window]).reshape(count, *signal.shape)

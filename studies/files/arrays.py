@@ -1,0 +1,37 @@
+"""Arrays from `.npy` files or tables."""
+
+from pathlib import Path
+
+import numpy as np
+
+from idealobs.studies.errors import place
+from idealobs.studies.files.table import read_table
+from idealobs.studies.files.text import check_size
+
+MAPPED_LIMIT_MB = 50_000
+LOADED_LIMIT_MB = 200
+
+
+def is_npy(path: Path) -> bool:
+    return path.suffix.casefold() == ".npy"
+
+
+def map_array(path: Path) -> np.ndarray:
+    """An `.npy` file, left on the disk."""
+    check_size(path, MAPPED_LIMIT_MB)
+    try:
+        array = np.lib.format.open_memmap(path, "r")
+    except ValueError as error:
+        raise ValueError(f"this is not a whole NumPy array of numbers ({error})") from error
+    if array.dtype.kind not in "iuf" or array.ndim == 0:
+        raise ValueError(f"the file must hold an array of real numbers, not {array.dtype}")
+    return array
+
+
+def read_array(path: Path) -> np.ndarray:
+    with place(path):
+        check_size(path, LOADED_LIMIT_MB)
+        if is_npy(path):
+            return np.array(map_array(path))
+        table = read_table(path)
+        return table.numbers(table.numeric)

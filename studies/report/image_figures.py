@@ -1,0 +1,84 @@
+"""The report's figures for studies of images."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from idealobs.models.simulation import Simulator, mean_measurer
+from idealobs.observers.catalogue import observer_named
+from idealobs.observers.training import CHANNEL_BACKGROUNDS, windowed_components
+from idealobs.studies.report import plots
+from idealobs.studies.report.figures import MAX_PANELS, Picture, panels, picture, result_name, short
+from idealobs.studies.study import Study
+
+SHOWN_SYSTEMS = 4
+SHOWN_CHANNELS = 16
+
+
+def example_pictures(study: Study) -> Iterator[Picture]:
+    for name in list(study.systems)[:SHOWN_SYSTEMS]:
+        setup = study.setup(name)
+        simulator = Simulator(study.task, [setup.system], study.seed)
+        absent, present = (simulator.draw(truth, 0, 1) for truth in (0, 1))
+        images = {
+            "the signal": setup.scene.signal,
+            "a background": mean_measurer(study.task, setup.system)(absent.x)[0],
+            "its image (H0)": absent.y[0][0],
+            "another, with the signal (H1)": present.y[0][0],
+        }
+        figure, axes = panels(4, 2.9, columns=4)
+        for panel, (title, image) in zip(axes, images.items(), strict=True):
+            figure.colorbar(panel.imshow(image, cmap="gray"), location="bottom", shrink=0.9)
+            panel.set(title=title, xticks=[], yticks=[])
+        yield picture(
+            "Example images", figure, f"The first case of each class, as {short(name)} sees it."
+        )
+
+
+def channel_pictures(study: Study) -> Iterator[Picture]:
+    name = next(iter(study.systems))
+    setup, sets = study.setup(name), {}
+    if users := [observer for observer in study.observers if observer_named(observer).channelized]:
+        sets[", ".join(users)] = setup.templates
+    if "cio" in study.observers:
+        sample = study.training.model_copy(
+            update={"backgrounds": min(study.training.backgrounds, CHANNEL_BACKGROUNDS)}
+        )
+        backgrounds = np.concatenate(list(sample.images(study.task, setup.system, study.seed)))
+        sets["cio"] = windowed_components(
+            backgrounds, setup.scene.signal, study.training.channels, study.seed
+        )
+    for label, channels in sets.items():
+        shown = channels[:SHOWN_CHANNELS]
+        figure, axes = panels(len(shown), 1.15, columns=8)
+        plots.plot_channels(axes, shown)
+        caption = (
+            f"The first {len(shown)} of the {len(channels)} channels of {label}, for {short(name)}."
+        )
+        yield picture("Channels", figure, caption)
+
+
+def check_pictures(results: xr.DataTree, checks: list[xr.Dataset]) -> Iterator[Picture]:
+    data = results.to_dataset()
+    figure, (left, right) = panels(2, 4.2)
+    plots.plot_consistency(
+        left, right, {result_name(data, row): c for row, c in enumerate(checks[:MAX_PANELS])}
+    )
+    caption = (
+        "For a true likelihood ratio Λ, the left curve is convex and returns to 1, and the right "
+        "one tends to 1. Both are ruled by a few extreme cases, so at a high AUC even exact ratios "
+        "stray far."
+    )
+    yield picture("Consistency checks", figure, caption)
+    if "history" in results.children:
+        history = results["history"].to_dataset().isel(chain_result=slice(MAX_PANELS))
+        figure, axes = panels(history.sizes["chain_result"])
+        for panel, row in zip(axes, history["chain_result"].values, strict=True):
+            plots.plot_history(panel, history.sel(chain_result=row))
+            panel.set_title(result_name(data, row))
+        axes[0].legend(frameon=False)
+        caption = (
+            "Each chain on the first image: its draws should look random, and its estimate settle."
+        )
+        yield picture("Consistency checks", figure, caption)
