@@ -6,7 +6,6 @@ from typing import Self
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
-from pytensor.graph import graph_replace
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.objects import ObjectModel
@@ -73,17 +72,20 @@ class Task:
             raise ValueError(f"the hypothesis is 0 or 1, not {hypothesis!r}")
         with pm.Model(model=None) as model:
             x, measured = self.populations[hypothesis].add("x"), pm.Data(MEASURED, cases[0])
-            seen = system.add(x, observed=measured)
+            system.add(x, observed=measured)
             if isinstance(self.signal, FixedSignal):
                 background = model["x_background"] if hypothesis else x
-                h0, h1 = (
-                    pm.logp(graph_replace(seen, {x: each}), measured).sum()
-                    for each in (background, self.with_signal(background))
+                pm.Deterministic(
+                    LOG_RATIO, self.known_log_lr(system, background[None], measured[None])[0]
                 )
-                pm.Deterministic(LOG_RATIO, h1 - h0)
         return model
 
-    def with_signal(self, background: TensorVariable) -> TensorVariable:
+    def known_log_lr(
+        self, system: System, backgrounds: TensorVariable, y: TensorVariable
+    ) -> TensorVariable:
+        """log p(y | background + signal) / p(y | background), for a batch of cases."""
         if not isinstance(signal := self.signal, FixedSignal):
             raise ValueError("the task's signal is not known exactly")
-        return signal.combine(background, pt.constant(signal.value(self.variables)))
+        present = signal.combine(backgrounds, pt.constant(signal.value(self.variables)))
+        h0, h1 = (pm.logp(system.distribution(x), y) for x in (backgrounds, present))
+        return (h1 - h0).sum(tuple(range(1, y.ndim)))

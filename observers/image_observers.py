@@ -59,6 +59,8 @@ def _published(model: Literal["posterior", "prior"], chain: bool) -> Observer:
         f"is Park and Clarkson's {'CIO-MCMC' if chain else 'analytic CIO'} with their {model} "
         "model. It is handed the true background, so it is not an ideal observer."
     )
+    if chain and model == "posterior":
+        about += " At the published widths, with unit-norm channels, its chain cannot converge."
     method = Method(
         "random walk" if chain else "closed form", GAUSSIAN_LUMPY, prepare, random=chain
     )

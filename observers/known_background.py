@@ -11,7 +11,6 @@ from typing import Literal
 
 import numba
 import numpy as np
-import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
@@ -33,8 +32,7 @@ CASES_AT_ONCE = 256
 def bke_observer(task: Task, system: System) -> Callable[[np.ndarray, np.ndarray], xr.Dataset]:
     """(y, background objects) → log p(y | background + signal) / p(y | background)."""
     x, y = object_batch(task), pt.tensor("y", shape=(None, *system.shape))
-    h0, h1 = (pm.logp(system.distribution(each), y) for each in (x, task.with_signal(x)))
-    log_lr = pytensor.function([y, x], (h1 - h0).sum(tuple(range(1, y.ndim))), mode=NUMPY)
+    log_lr = pytensor.function([y, x], task.known_log_lr(system, x, y), mode=NUMPY)
 
     def score(y: np.ndarray, backgrounds: np.ndarray) -> xr.Dataset:
         parts = (slice(start, start + CASES_AT_ONCE) for start in range(0, len(y), CASES_AT_ONCE))

@@ -132,7 +132,8 @@ def _sketch(templates: np.ndarray, variance: np.ndarray, rng: np.random.Generato
     noisy = (templates[:, None] * rng.standard_normal((SKETCH, templates.shape[1]))).astype(
         np.float32
     )
-    draws = np.sqrt(variance, dtype=np.float32) @ noisy.reshape(-1, templates.shape[1]).T
+    signs = 2 * rng.integers(0, 2, variance.shape, np.int8) - 1  # so that backgrounds share no draw
+    draws = signs * np.sqrt(variance, dtype=np.float32) @ noisy.reshape(-1, templates.shape[1]).T
     return draws.reshape(len(variance), len(templates), SKETCH)
 
 

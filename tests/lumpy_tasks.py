@@ -29,7 +29,7 @@ def render(task, system, centres, width, magnitude):
     return magnitude * system.magnitude * width**2 / variance * np.exp(-distance / (2 * variance))
 
 
-def prior_average(task, system, images, channels=None, draws=100_000):
+def prior_average(task, system, images, channels=None, draws=200_000):
     """Each image's log LR and its error, by plain Monte Carlo over the prior, count by count."""
     lumpy, signal, rng = task.h0, task.signal, np.random.default_rng(0)
     spot = render(task, system, signal.center, signal.width, signal.magnitude)
@@ -49,14 +49,15 @@ def prior_average(task, system, images, channels=None, draws=100_000):
             return y @ seen.T - (seen * means).sum(1) / 2
         return y @ np.log(means + 1e-300).T - means.sum(1)
 
-    terms = []
+    each_draw = -np.inf
     for count in range(int(stats.poisson.isf(1e-5, lumpy.mean_lumps))):
         weight = stats.poisson.logpmf(count, lumpy.mean_lumps)
-        terms.append([weight + log_likelihood(means), weight + log_likelihood(means + spot)])
+        each_draw = np.logaddexp(
+            each_draw, weight + np.array([log_likelihood(means), log_likelihood(means + spot)])
+        )
         means = means + render(
             task, system, rng.uniform(0, lumpy.size, (draws, 2)), lumpy.lump_width, 1
         )
-    each_draw = logsumexp(terms, 0)
     evidence = logsumexp(each_draw, -1)
     shares = np.exp(each_draw - evidence[..., None])
     return evidence[1] - evidence[0], np.sqrt(((shares[1] - shares[0]) ** 2).sum(-1))

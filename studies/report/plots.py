@@ -36,11 +36,11 @@ def plot_roc(axes: Axes, curves: Mapping[str, Roc]) -> None:
     )
 
 
-def histogram_bins(*log_lrs: np.ndarray, count: int = 70) -> np.ndarray:
+def histogram_bins(*log_lrs: np.ndarray) -> np.ndarray:
     """Bins over the central 98% of each set of values."""
     finite = [values[np.isfinite(values)] for values in log_lrs]
     ends = [np.quantile(values, [0.01, 0.99]) for values in finite if len(values)]
-    return np.histogram_bin_edges(np.ravel(ends), count)
+    return np.histogram_bin_edges(np.ravel(ends), int(np.clip(len(log_lrs[0]) ** 0.5, 5, 70)))
 
 
 def plot_histograms(axes: Axes, log_lr: np.ndarray, truth: np.ndarray, bins: np.ndarray) -> None:
@@ -49,6 +49,7 @@ def plot_histograms(axes: Axes, log_lr: np.ndarray, truth: np.ndarray, bins: np.
         density = np.histogram(values, bins)[0] / len(values) / np.diff(bins)
         axes.stairs(density, bins, fill=True, color=colour, alpha=0.5, label=f"H{hypothesis}")
     axes.set(xlabel="log likelihood ratio", ylabel="density")
+    axes.locator_params(axis="x", nbins=4)
 
 
 def plot_spectra(axes: Axes, spectra: Mapping[str, Spectrum]) -> None:
@@ -92,10 +93,12 @@ def plot_consistency(left: Axes, right: Axes, checks: Mapping[str, xr.Dataset]) 
         right.plot(check["cases"], check["moment_gap"].clip(-1e6, 1e6), linewidth=1.2)
     for axes in left, right:
         axes.axhline(1, color="0.6", linestyle=":", linewidth=1)
-    left.set(xlabel="β", ylabel="M₀(β), the mean of Λ^β under H0", ylim=(0, 2.2))
+    left.set(xlabel="β", ylabel="M₀(β), the mean of Λ^β under H0", ylim=(0, 1.6))
     right.set(xlabel="cases in each class", ylabel="⟨Λ⟩₁ − var₀(Λ)", yscale="symlog")
     right.yaxis.set_major_formatter("{x:g}")
-    left.legend(lines, checks, frameon=False, fontsize="small", loc="upper left")
+    left.figure.legend(
+        lines, checks, frameon=False, fontsize="small", loc="outside lower center", ncols=3
+    )
 
 
 def plot_history(axes: Axes, history: xr.Dataset) -> None:

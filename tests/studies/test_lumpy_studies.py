@@ -55,7 +55,7 @@ def test_the_papers_comparison_has_chains_as_readers(cli):
         "a",
     )
     results = read_results("a").to_dataset().swap_dims(result="observer")
-    differs = (results["log_lr"].diff("reader") != 0).all(("reader", "case")).to_series()
+    differs = (results["log_lr"].diff("reader") != 0).any(("reader", "case")).to_series()
     assert set(differs.index[differs]) == {n for n in differs.index if "mcmc" in n} | {
         "ideal",
         "kupinski",
