@@ -39,7 +39,8 @@ def verdict(summary: pd.DataFrame, pairs: pd.DataFrame) -> str:
         ]
         beside = f"; the other observers give {_listed(observers)}" if observers else ""
         if len(observers) > 4:
-            beside = f"; the other observers' AUCs run from {rest['auc'].min():.4f} to {rest['auc'].max():.4f}"
+            low, high = rest["auc"].min(), rest["auc"].max()
+            beside = f"; the other observers' AUCs run from {low:.4f} to {high:.4f}"
         return f"{subject} ({auc}){beside}."
     if len(tied := list(ranked["system"][ranked["auc"] == best["auc"]])) > 1:
         return f"No system is best: {_listed(tied)} tie ({auc})."

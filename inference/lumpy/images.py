@@ -22,7 +22,7 @@ from idealobs.models.scene import Scene
 
 INTERPOLATION_ERROR = 1e-3  # in a lump's log likelihood
 MAX_GRID = 1500
-FLOOR = 1e-300
+FLOOR = 1e-250  # an expected count, where there is nothing at all
 
 type Fits = tuple[float, float]
 
@@ -139,43 +139,45 @@ class ChannelImage(NamedTuple):
 
 
 class CountImage(NamedTuple):
-    """Poisson noise. A lump's features are its profiles along the rows and along the columns."""
+    """Poisson noise. A lump's features are its profiles along the rows and along the columns.
+
+    The pixels are kept flat: a vectorised loop runs at full speed only if it is long.
+    """
 
     counts: np.ndarray
-    signal: np.ndarray
-    signal_rows: np.ndarray  # where the signal is not negligible
+    signal: np.ndarray  # from `signal_start` on; it is negligible elsewhere
+    signal_start: int
+    rows: int
     level: float
     peak: float
     falloff: float
-    mean: np.ndarray  # working space for one row
+    mean: np.ndarray  # working space
 
     def describe(self, lump: np.ndarray) -> None:
-        rows = self.counts.shape[0]
-        _profile(lump[2 : 2 + rows], lump[0], self.peak, self.falloff)
-        _profile(lump[2 + rows :], lump[1], 1.0, self.falloff)
+        _profile(lump[2 : 2 + self.rows], lump[0], self.peak, self.falloff)
+        _profile(lump[2 + self.rows :], lump[1], 1.0, self.falloff)
 
     def fit(
         self, lumps: np.ndarray, kept: int, removed: int, added: int, h0: float, h1: float
     ) -> Fits:
-        rows, mean = self.counts.shape[0], self.mean
+        mean, counts, signal = self.mean, self.counts, self.signal
+        for k in range(len(mean)):
+            mean[k] = self.level
+        for slot in range(kept + removed + added):
+            if slot < kept or slot >= kept + removed:
+                profile = lumps[slot, 2 + self.rows :]
+                for row in range(self.rows):
+                    height, line = lumps[slot, 2 + row], mean[row * len(profile) :]
+                    if height > 1e-10 * self.level:
+                        for k in range(len(profile)):
+                            line[k] += height * profile[k]
         absent = difference = 0.0
-        for row in range(rows):
-            for k in range(len(mean)):
-                mean[k] = self.level
-            for slot in range(kept + removed + added):
-                height, profile = lumps[slot, 2 + row], lumps[slot, 2 + rows :]
-                if (slot < kept or slot >= kept + removed) and height > 1e-13 * self.level:
-                    for k in range(len(mean)):
-                        mean[k] += height * profile[k]
-            counts, signal, total = self.counts[row], self.signal[row], 0.0
-            for k in range(len(mean)):
-                total += counts[k] * fast_log(mean[k]) - mean[k]
-            absent += total
-            if self.signal_rows[row]:
-                for k in range(len(mean)):
-                    present = max(mean[k] + signal[k], FLOOR)
-                    total -= counts[k] * fast_log(present) - present
-                difference -= total
+        for k in range(len(mean)):
+            absent += counts[k] * fast_log(mean[k]) - mean[k]
+        mean, counts = mean[self.signal_start :], counts[self.signal_start :]
+        for k in range(len(signal)):
+            present = max(mean[k] + signal[k], FLOOR)
+            difference += counts[k] * fast_log(present / mean[k]) - signal[k]
         return absent, absent + difference
 
 
@@ -211,16 +213,24 @@ def whole_image(scene: Scene) -> Callable[[np.ndarray], Start]:
     """The function from an image to its likelihood."""
     if isinstance(scene.noise, GaussianNoise):
         return _white_image(scene, scene.noise.sd)
-    rows = abs(scene.signal).max(1) > 1e-6 * np.sqrt(scene.level)
     level, falloff = max(scene.level, FLOOR), 1 / (2 * scene.lump_sd**2)
+    lit = np.flatnonzero(
+        abs(scene.signal) >= min(1e-6 * np.sqrt(scene.level), abs(scene.signal).max())
+    )
+    first, signal = int(lit[0]), scene.signal.ravel()[lit[0] : lit[-1] + 1]
 
     def start(y: np.ndarray) -> Start:
+        counts, rows = y.ravel(), len(y)
         image = CountImage(
-            y, scene.signal, rows, level, scene.lump_peak, falloff, np.empty(y.shape[1])
+            counts, signal, first, rows, level, scene.lump_peak, falloff, np.empty(y.size)
         )
-        means = np.full(y.shape, level), np.maximum(level + rows[:, None] * scene.signal, FLOOR)
-        h0, h1 = ((y * np.log(mean) - mean).sum() for mean in means)
-        return Start(image, sum(y.shape), (h0, h1))
+        h0 = (counts * np.log(level) - level).sum()
+        log_ratios = np.log(np.maximum(level + signal, FLOOR) / level)
+        return Start(
+            image,
+            sum(y.shape),
+            (h0, h0 + counts[first : first + len(signal)] @ log_ratios - signal.sum()),
+        )
 
     return start
 
