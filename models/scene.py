@@ -89,6 +89,8 @@ def lumpy_scene(task: Task, system: System) -> Scene:
     if not (lumps and blur and isinstance(signal, FixedSignal)):
         raise ValueError("this needs a lumpy background, a known signal and a Gaussian blur")
     image = mean_measurer(task, system)(signal.value(task.variables)[None, None])[0]
+    if not image.any():
+        raise ValueError("the signal and the blur are so narrow that no pixel sees the signal")
     level, variance = lumps.offset * blur.magnitude, lumps.width**2 + blur.width**2
     if isinstance(blur.noise, PoissonNoise) and level + image.min() < 0:
         raise ValueError("under Poisson noise, a negative signal needs an offset at least as large")

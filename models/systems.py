@@ -64,7 +64,7 @@ class System(Entry):
         """y given a batch of objects of any length, outside any model."""
         with pm.Model(coords={"case": [0]}, model=None):
             node = self.add(x, dims=("case",)).owner
-        return node.op(*node.op.dist_params(node))
+        return node.op(*node.op.dist_params(node), rng=node.inputs[0], return_next_rng=True)[1]
 
     def _dims(self, name: str, dims: tuple[str, ...]) -> tuple[str, ...]:
         coords = {f"{name}_{dim}": labels for dim, labels in self.coords.items()}

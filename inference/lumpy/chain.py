@@ -1,10 +1,22 @@
 """One image's chain: its ladder, and how that tunes itself."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from idealobs.inference.lumpy.images import Start
-from idealobs.inference.lumpy.kernel import ACCEPTED, MOVES, SWAPS_REFUSED, Ladder, Plan, sweep
+from idealobs.inference.lumpy.count_image import count_image
+from idealobs.inference.lumpy.kernel import (
+    ACCEPTED,
+    MOVES,
+    SWAPS_REFUSED,
+    Ladder,
+    Plan,
+    Start,
+    sweep,
+)
+from idealobs.inference.lumpy.white_image import white_image
 from idealobs.models.lumpy import LAST_SLOT
+from idealobs.models.noise import GaussianNoise
 from idealobs.models.scene import Scene
 
 HOTTEST = 8.0  # a lump's SNR² on the last rung, where lumps come and go freely
@@ -39,13 +51,14 @@ class Chain:
         return self.ladder.lumps[replica, : self.ladder.counts[replica], :2]
 
     def run(self, sweeps: int, gain: float = 0.0) -> np.ndarray:
-        """The log ratio and the number of lumps after each block of steps, as (block, 2)."""
-        trace = np.empty((sweeps, 1 + self.plan.extra_blocks, 2))
+        """The log ratio after each block of steps. With a `gain` the chain is only being tuned."""
+        plan = self.plan._replace(gain=gain, extra_blocks=0) if gain else self.plan
+        trace = np.empty((sweeps, 1 + plan.extra_blocks))
         self.ladder.tallies[:] = 0
-        if sweep(self.image, self.ladder, self.plan._replace(gain=gain), self.rng, trace) < sweeps:
+        if sweep(self.image, self.ladder, plan, self.rng, trace) < sweeps:
             raise ValueError(LAST_SLOT)
         self.sweeps += sweeps
-        return trace.reshape(-1, 2)
+        return trace.ravel()
 
     def warm_up(self, effort: int = 1) -> None:
         """Tune each rung's step and balance, and space the rungs so that swaps are equally easy."""
@@ -62,6 +75,12 @@ class Chain:
             ladder.beta[:] = np.exp(np.interp(at, barrier, np.log(ladder.beta)))
             if np.isfinite(ladder.balance[0]):
                 ladder.balance[:] = np.interp(at, barrier, ladder.balance)
+
+
+def whole_image(scene: Scene) -> Callable[[np.ndarray], Start]:
+    """The function from an image to its likelihood."""
+    noise = scene.noise
+    return white_image(scene, noise.sd) if isinstance(noise, GaussianNoise) else count_image(scene)
 
 
 def tempered_chain(

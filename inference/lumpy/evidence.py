@@ -5,8 +5,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from idealobs.inference.bridge import Trace, run_chains
-from idealobs.inference.lumpy.chain import Chain, plain_chain, tempered_chain
-from idealobs.inference.lumpy.images import channel_image, whole_image
+from idealobs.inference.lumpy.chain import Chain, plain_chain, tempered_chain, whole_image
+from idealobs.inference.lumpy.channel_image import channel_image
 from idealobs.models.scene import lumpy_scene
 from idealobs.models.simulation import case_stream
 from idealobs.models.systems import System
@@ -59,7 +59,7 @@ class LumpyChains:
             chain = plain_chain(
                 self.scene, self.start(images[case]), case_stream(seed, "chain", images[case])
             )
-            trace = Trace(chain.run(steps)[steps // 5 :, 0])
+            trace = Trace(chain.run(steps)[steps // 5 :])
             return trace, *trace.estimate()
 
         return run_chains(run, len(images))
@@ -70,7 +70,7 @@ def _settle(chain: Chain, aim: float) -> tuple[Trace, float, float]:
     effort, blocks = 1, 1 + chain.plan.extra_blocks
     while True:
         chain.warm_up(effort)
-        trace = Trace(chain.run(FIRST_SWEEPS * effort)[:, 0], chain.ladder.balance[0])
+        trace = Trace(chain.run(FIRST_SWEEPS * effort), chain.ladder.balance[0])
         while True:
             log_lr, error = trace.estimate()
             sweeps = len(trace.log_ratio) / blocks
@@ -83,5 +83,5 @@ def _settle(chain: Chain, aim: float) -> tuple[Trace, float, float]:
                 break
             more = sweeps * np.clip(1.2 * (error / aim) ** 2 - 1, 0.3, 1.5)
             kept = trace.log_ratio[len(trace.log_ratio) // 10 :]  # the start may still be settling
-            trace = trace._replace(log_ratio=np.r_[kept, chain.run(int(more))[:, 0]])
+            trace = trace._replace(log_ratio=np.r_[kept, chain.run(int(more))])
         effort *= 2

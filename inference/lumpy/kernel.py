@@ -7,9 +7,17 @@ The rung with inverse temperature β samples
 which bridges the two posteriors. With `balance` near the log LR, both hypotheses carry equal weight
 however strong the signal is. A balance of +∞ leaves H0 alone, and −∞ leaves H1.
 
-The chain knows the likelihood only through an image object with two methods (see `images.py`).
+The chain knows the likelihood only through an image: a named tuple with two methods that numba
+compiles. A test holds each kind of image equal to the PyMC graph.
+
+- `describe(lump)` fills in the features that follow a lump's row and column.
+- `fit(lumps, kept, removed, added, h0, h1)` gives the log likelihoods under H0 and H1, less a
+  shared constant, after a change. The list holds `kept` lumps, then one if `removed`, then one if
+  `added`. `h0` and `h1` are the values before the change.
 """
 
+import zlib
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
@@ -17,6 +25,22 @@ import numpy as np
 from numba.extending import overload_method
 
 MOVES, ACCEPTED, SWAPS_REFUSED = 0, 1, 2  # the columns of the tallies
+
+
+# numba renews its cache only when this file changes. As a default argument, this joins its key.
+SOURCES = zlib.crc32(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+)
+
+type Fits = tuple[float, float]
+
+
+class Start(NamedTuple):
+    """An image's likelihood, how many features its lumps have, and its fits with no lumps."""
+
+    image: Any
+    features: int
+    fits: Fits
 
 
 class Ladder(NamedTuple):
@@ -104,9 +128,14 @@ def _propose(
 
 @numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 def sweep(
-    image: Any, ladder: Ladder, plan: Plan, rng: np.random.Generator, trace: np.ndarray
+    image: Any,
+    ladder: Ladder,
+    plan: Plan,
+    rng: np.random.Generator,
+    trace: np.ndarray,
+    sources: int = SOURCES,
 ) -> int:
-    """Fill `trace` (sweep, block, 2) with rung 0's log ratio and count after each block of steps.
+    """Fill `trace` (sweep, block) with rung 0's log ratio after each block of steps.
 
     Returns the number of sweeps made. It is short only if the lumps reached their last slot.
     """
@@ -138,8 +167,7 @@ def sweep(
             if plan.gain and block >= 0:
                 ladder.balance[rung] += plan.gain if beta * (h1 - h0) > balance else -plan.gain
             if rung == 0:
-                trace[index, block + plan.extra_blocks, 0] = h1 - h0
-                trace[index, block + plan.extra_blocks, 1] = count
+                trace[index, block + plan.extra_blocks] = h1 - h0
 
         # Even and odd pairs take turns, so a replica keeps its direction along the ladder.
         for rung in range(index % 2, rungs - 1, 2):

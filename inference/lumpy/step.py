@@ -7,8 +7,7 @@ import pymc as pm
 from pymc.step_methods.compound import BlockedStep
 from pymc.util import get_random_generator
 
-from idealobs.inference.lumpy.chain import Chain, tempered_chain
-from idealobs.inference.lumpy.images import whole_image
+from idealobs.inference.lumpy.chain import Chain, tempered_chain, whole_image
 from idealobs.models.scene import lumpy_scene
 from idealobs.models.systems import System
 from idealobs.models.task import MEASURED, Task

@@ -7,9 +7,8 @@ from scipy import signal as scipy_signal
 
 from idealobs.inference import LumpyChains, LumpyStep
 from idealobs.inference.bridge import batch_error
-from idealobs.inference.lumpy.chain import tempered_chain
+from idealobs.inference.lumpy.chain import tempered_chain, whole_image
 from idealobs.inference.lumpy.fast_log import fast_log
-from idealobs.inference.lumpy.images import whole_image
 from idealobs.models import GaussianNoise, PoissonNoise, simulate
 from idealobs.models.scene import lumpy_scene
 from idealobs.observers import (
