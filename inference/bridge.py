@@ -16,6 +16,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from idealobs.inference.threads import in_threads
+from idealobs.models.checks import BadValue
 
 BATCHES = 40
 SHOWN_DRAWS = 1000
@@ -64,7 +65,10 @@ def run_chains(run: Callable[[int], tuple[Trace, float, float]], cases: int) -> 
     """`run(case)` gives a trace, a log LR and its error. The first case's history is kept."""
 
     def one(case: int) -> tuple[xr.Dataset | None, tuple[float, float, int]]:
-        trace, log_lr, error = run(case)
+        try:
+            trace, log_lr, error = run(case)
+        except ValueError as problem:
+            raise BadValue((case,), str(problem)) from problem
         return trace.history() if case == 0 else None, (log_lr, error, len(trace.log_ratio))
 
     with threadpool_limits(1):

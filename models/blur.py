@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable
 
 from idealobs.models.lumpy import Size
 from idealobs.models.noise import Noise
-from idealobs.models.space import BLOBS, Space
+from idealobs.models.space import BLOBS, PIXELS, Space
 from idealobs.models.systems import Blur, System
 
 
@@ -35,6 +35,10 @@ class GaussianBlur(System):
     def add(
         self, x: TensorVariable, observed: Any = None, name: str = "y", dims: tuple[str, ...] = ()
     ) -> TensorVariable:
+        coords = pm.modelcontext(None).coords
+        size = tuple(len(coords[dim]) for dim in PIXELS if dim in coords)
+        if size and size != self.size:  # the model's objects set it
+            return self._taking("size", size).add(x, observed, name, dims)
         width, magnitude = (
             pm.Data(f"{name}_width", self.width),
             pm.Data(f"{name}_magnitude", self.magnitude),

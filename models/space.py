@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import pymc as pm
 
 QUANTITY = "quantity"
+PIXELS = ("field_row", "field_column")
 QUANTITIES, BLOBS = "a few named quantities", "an image of Gaussian blobs"
 BLOB_VARIABLES = ("row", "column", "width", "magnitude")
 
@@ -34,5 +35,6 @@ class Space:
         model.add_coord(QUANTITY, self.variables)
         if not self.field_of_view:
             return (*leading, QUANTITY)
+        model.add_coords(dict(zip(PIXELS, map(range, self.field_of_view), strict=True)))
         model.add_coord(f"{name}_blob", range(self.blobs))
         return (*leading, f"{name}_blob", QUANTITY)

@@ -11,6 +11,7 @@ from idealobs.models.checks import checked_rows
 from idealobs.models.entry import unknown
 from idealobs.models.systems import System
 from idealobs.models.task import Task
+from idealobs.observers.channels import MatrixChannels
 from idealobs.observers.image_observers import IMAGE_METHODS, IMAGE_OBSERVERS
 from idealobs.observers.known_background import bke_observer
 from idealobs.observers.methods import (
@@ -89,8 +90,16 @@ def prepare(name: str, setup: Setup, tolerance: float | None = None) -> Callable
         )
         if sees != BACKGROUND:
             background = None
-        elif background is None or len(background := np.asarray(background, float)) != len(data):
-            raise ValueError(f"the observer {name!r} needs each case's true background")
+        else:
+            background = np.asarray(() if background is None else background, float)
+            if background.shape[:1] + background.shape[-1:] != (
+                len(data),
+                len(setup.task.variables),
+            ):
+                raise ValueError(
+                    f"the observer {name!r} needs each case's true background, as the objects in "
+                    "`cases.background`"
+                )
         result = score(Reading(data, background, limit, setup.seed + (reader << 63)))
         return result.assign_attrs(
             method=method.name, tolerance=limit, sees=sees, random=method.random
@@ -109,6 +118,8 @@ def observe(
     **settings: Any,
 ) -> xr.Dataset:
     """Rate cases by the named observer. `settings` are `seed`, `channels` and `training`."""
+    if isinstance(settings.get("channels"), np.ndarray):
+        settings["channels"] = MatrixChannels(matrix=settings["channels"])
     setup = Setup(task, system and task.bind(system), **settings)
     return prepare(name, setup, tolerance)(data, background)
 

@@ -37,7 +37,8 @@ def independent(templates: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The templates as unit-norm images, or an error that names the first redundant one."""
     if templates.shape[1:] not in (shape, (np.prod(shape),)):
         raise ValueError(
-            f"each channel must have {shape[0]} × {shape[1]} pixels, not {templates.shape[1:]}"
+            f"each channel must have {shape[0]} × {shape[1]} pixels, one channel to a row or a "
+            f"layer; found an array of shape {templates.shape}"
         )
     flat = templates.reshape(len(templates), -1)
     flat = flat / np.maximum(np.linalg.norm(flat, axis=1, keepdims=True), 1e-300)
@@ -46,7 +47,7 @@ def independent(templates: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         first = np.argmax(new < DEPENDENT) if new.min() < DEPENDENT else new.argmin()
         raise ValueError(
             f"the channels are linearly dependent: channel {first + 1} of {len(flat)} is zero or a "
-            "combination of those before it; use fewer channels, or other ones"
+            "combination of those before it; use fewer or narrower channels"
         )
     return flat.reshape(-1, *shape)
 
@@ -63,7 +64,10 @@ class SvdChannels(Channels):
 
     def _templates(self, scene: Scene, task: Task, system: System, seed: int) -> np.ndarray:
         if self.count > scene.signal.size:
-            raise ValueError(f"an image of {scene.signal.size} pixels has no {self.count} channels")
+            raise ValueError(
+                f"an image of {scene.signal.size} pixels has no {self.count} SVD channels; "
+                "lower the count in [channels]"
+            )
         # H Hᵀ is the overlap of two pixels' Gaussians, a product of one matrix for each axis.
         gaps = (np.subtract.outer(np.arange(side), np.arange(side)) for side in scene.shape)
         rows, columns = (

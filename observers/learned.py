@@ -5,29 +5,28 @@ t, by d. The others, u, show the background alone. The likelihood ratio of the o
 
     Λ = p(t − d | u) / p(t | u),
 
-so all there is to learn is one conditional density under H0. A small network gives it as a mixture
-of normals, trained with fresh noise on every pass.
+so all there is to learn is one conditional density. Under Poisson noise the signal also changes the
+noise, so the density is learned for each class; what that change does to u alone is not used.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any, Self
+from typing import Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 import xarray as xr
 from jax import Array
 from scipy.linalg import null_space
 
 from idealobs.inference.batches import map_batches
-from idealobs.models.checks import checked_images
+from idealobs.models.checks import checked_images, refuse
 from idealobs.models.noise import Noise
 from idealobs.models.simulation import stream
 from idealobs.observers.channels import independent
+from idealobs.observers.density_network import Ensemble, Layers, log_density, train
 from idealobs.observers.scores import scores
 from idealobs.observers.training import (
     CHANNEL_BACKGROUNDS,
@@ -37,12 +36,6 @@ from idealobs.observers.training import (
 )
 
 SKETCH = 8  # noise vectors kept for each background, where the noise depends on it
-HIDDEN, NORMALS = 128, 4
-BATCH, PASSES, MAX_STEPS = 256, 30, 20_000
-STAGES, HELD_OUT = 20, 8000
-LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.02
-
-type Layers = list[tuple[Array, Array]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +46,6 @@ class LearnedCio:
     templates: np.ndarray
     centre: np.ndarray
     shift: float
-    extra_variance: float
     layers: Layers
 
     @classmethod
@@ -72,6 +64,10 @@ class LearnedCio:
         stacks = [backgrounds] if isinstance(backgrounds, np.ndarray) else backgrounds
         batches = (checked_images(stack, signal.shape) for stack in stacks)
         count = channels if isinstance(channels, int) else len(channels)
+        if not (1 <= count <= signal.size and signal.any()):
+            raise ValueError(
+                f"cio needs a signal that is not zero, and from 1 to {signal.size} channels"
+            )
         first: list[np.ndarray] = []
         while (
             sum(map(len, first)) < CHANNEL_BACKGROUNDS
@@ -85,27 +81,35 @@ class LearnedCio:
         channels = independent(channels, signal.shape)
         templates, shift = _standardised(channels, sample, signal, noise)
 
-        rng, outputs, roots = stream(seed, "network"), [], []
+        # Of Poisson noise, each background's sketch has what both classes share.
+        rng, outputs, sketches, flat_signal = stream(seed, "network"), [], [], signal.ravel()
+        deficit = np.maximum(-flat_signal, 0)
         for batch in chain(first, batches):
             flat = batch.reshape(len(batch), -1)
             outputs.append(flat @ templates.T)
             if noise.depends_on_mean:
-                roots.append(_sketch(templates, noise.variance(flat), rng))
-        if not noise.depends_on_mean:
-            roots.append(
-                np.linalg.cholesky(noise.variance(templates) * templates @ templates.T)[None]
-            )
+                refuse(batch, batch < 0, "is negative, and a mean count cannot be")
+                sketches.append(_sketch(templates, np.maximum(flat - deficit, 0), rng))
+        shared = np.array(
+            [_root(templates, noise.variance(mean)) for mean in (deficit, deficit + flat_signal)]
+        )
         centre = np.concatenate(outputs).mean(0)
-        layers = _train(np.concatenate(outputs) - centre, np.concatenate(roots), rng)
-        added = noise.variance(signal.ravel()) - noise.variance(0 * signal.ravel())
-        return cls(channels, templates, centre, shift, float(added @ templates[-1] ** 2), layers)
+        ensemble = Ensemble(
+            np.concatenate(outputs) - centre, shared, np.concatenate(sketches) if sketches else None
+        )
+        return cls(channels, templates, centre, shift, train(ensemble, rng))
 
     def __call__(self, images: np.ndarray) -> xr.Dataset:
         """`error` is NaN: how far a learned ratio is from the true one is not known."""
         images = checked_images(images, self.channels.shape[1:])
         outputs = images.reshape(len(images), -1) @ self.templates.T - self.centre
         log_lr = map_batches(
-            partial(_log_lr, self.layers, self.shift, self.extra_variance), outputs
+            partial(
+                _log_lr,
+                self.layers,
+                self.shift,
+            ),
+            outputs,
         )
         return scores(log_lr, np.full(len(log_lr), np.nan))
 
@@ -115,7 +119,7 @@ def _standardised(
 ) -> tuple[np.ndarray, float]:
     """Templates for outputs with unit covariance, of which the signal moves only the last."""
     flat, sample = channels.reshape(len(channels), -1), sample.reshape(len(sample), -1)
-    variance = noise.variance(sample.mean(0))
+    variance = noise.variance(abs(sample.mean(0)))
     covariance = np.atleast_2d(np.cov(flat @ sample.T)) + (flat * variance) @ flat.T
     white = np.linalg.solve(np.linalg.cholesky(covariance), flat)
     moved = white @ signal.ravel()
@@ -125,10 +129,7 @@ def _standardised(
 
 
 def _sketch(templates: np.ndarray, variance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(background, channel, SKETCH): independent normal draws of each background's channel noise.
-
-    Any unit-length blend of them is another such draw. They are smaller than a covariance.
-    """
+    """(background, channel, SKETCH): normal draws of each background's channel noise."""
     noisy = (templates[:, None] * rng.standard_normal((SKETCH, templates.shape[1]))).astype(
         np.float32
     )
@@ -137,63 +138,12 @@ def _sketch(templates: np.ndarray, variance: np.ndarray, rng: np.random.Generato
     return draws.reshape(len(variance), len(templates), SKETCH)
 
 
-def _log_density(layers: Layers, u: Array, t: Array, extra_variance: Array | float = 0.0) -> Array:
-    """log p(t | u), up to a constant."""
-    for weights, bias in layers[:-1]:
-        u = jax.nn.silu(u @ weights + bias)
-    logits, means, spreads = jnp.split(u @ layers[-1][0] + layers[-1][1], 3, -1)
-    variance = jnp.maximum(jax.nn.softplus(spreads) ** 2 + extra_variance, 1e-4)
-    misfit = (t[..., None] - means) ** 2 / variance + jnp.log(variance)
-    return jax.nn.logsumexp(jax.nn.log_softmax(logits) - misfit / 2, -1)
+def _root(templates: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """A square root of the channels' noise covariance, which may be singular."""
+    values, vectors = np.linalg.eigh(templates * variance @ templates.T)
+    return vectors * np.sqrt(np.maximum(values, 0))
 
 
 @jax.jit
-def _log_lr(layers: Layers, shift: float, extra_variance: float, outputs: Array) -> Array:
-    u, t = outputs[:, :-1], outputs[:, -1]
-    return _log_density(layers, u, t - shift, extra_variance) - _log_density(layers, u, t)
-
-
-def _train(outputs: np.ndarray, roots: np.ndarray, rng: np.random.Generator) -> Layers:
-    """`roots` holds one Cholesky factor of the channel noise, or each background's sketch."""
-    sizes = [outputs.shape[1] - 1, HIDDEN, HIDDEN, 3 * NORMALS]
-    layers = [
-        (rng.normal(0, scale / max(inputs, 1) ** 0.5, (inputs, size)), np.zeros(size))
-        for inputs, size, scale in zip(sizes, sizes[1:], (1, 1, 0.1), strict=False)
-    ]
-    arrays = jax.tree.map(lambda array: np.asarray(array, np.float32), (layers, outputs, roots))
-    steps = min(PASSES * len(outputs) // BATCH + 1000, MAX_STEPS)
-    return _descend(*arrays, jax.random.key(rng.integers(2**31), impl="rbg"), steps)
-
-
-@partial(jax.jit, static_argnames="steps")
-def _descend(layers: Layers, outputs: Array, roots: Array, key: Array, steps: int) -> Layers:
-    """Adam on all but the last backgrounds. The network that fits those best is the one kept."""
-    schedule = optax.cosine_onecycle_schedule(steps, LEARNING_RATE, pct_start=0.1)
-    optimiser = optax.adamw(schedule, weight_decay=WEIGHT_DECAY)
-    held_out = min(len(outputs) // 10 + 1, HELD_OUT)
-    training, (key, fixed) = len(outputs) - held_out, jax.random.split(key)
-
-    def loss(layers: Layers, chosen: Array, key: Array) -> Array:
-        z = jax.random.normal(key, (len(chosen), roots.shape[-1]), jnp.float32)
-        if len(roots) == 1:
-            noisy = outputs[chosen] + z @ roots[0].T
-        else:
-            blend = z / jnp.linalg.norm(z, axis=1, keepdims=True)
-            noisy = outputs[chosen] + (roots[chosen] * blend[:, None]).sum(-1)
-        return -_log_density(layers, noisy[:, :-1], noisy[:, -1]).mean()
-
-    def step(state: tuple[Layers, Any], key: Array) -> tuple[tuple[Layers, Any], None]:
-        pick, draw = jax.random.split(key)
-        gradient = jax.grad(loss)(state[0], jax.random.randint(pick, (BATCH,), 0, training), draw)
-        updates, moments = optimiser.update(gradient, state[1], state[0])
-        return (optax.apply_updates(state[0], updates), moments), None
-
-    def stage(
-        state: tuple[Layers, Any], key: Array
-    ) -> tuple[tuple[Layers, Any], tuple[Layers, Array]]:
-        state = jax.lax.scan(step, state, jax.random.split(key, steps // STAGES))[0]
-        return state, (state[0], loss(state[0], training + jnp.arange(HELD_OUT) % held_out, fixed))
-
-    start = layers, optimiser.init(layers)
-    networks, losses = jax.lax.scan(stage, start, jax.random.split(key, STAGES))[1]
-    return jax.tree.map(lambda array: array[jnp.nanargmin(losses)], networks)
+def _log_lr(layers: Layers, shift: float, outputs: Array) -> Array:
+    return log_density(layers, outputs.at[:, -1].add(-shift), 1) - log_density(layers, outputs, 0)

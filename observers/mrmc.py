@@ -4,14 +4,16 @@ The variance is Â² − M₈, where M₈ is the mean product of two successes t
 case. It is unbiased, so it can be negative.
 """
 
+from collections.abc import Iterable
 from itertools import permutations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import kendalltau
 
 from idealobs.observers.auc import roc
+from idealobs.observers.scores import labelled
 
 
 class OneShot(NamedTuple):
@@ -26,10 +28,16 @@ class OneShot(NamedTuple):
         return float(np.sqrt(self.variance)) if self.variance >= 0 else np.nan
 
 
-def one_shot(ratings: ArrayLike, truth: ArrayLike, minus: ArrayLike | None = None) -> OneShot:
+def one_shot(
+    ratings: Iterable[Any], truth: ArrayLike, minus: Iterable[Any] | None = None
+) -> OneShot:
     """`ratings` is (reader, case): every reader rates every case. With `minus`, a second modality's
     ratings by the same readers, the result is for the difference."""
-    modalities = [np.asarray(r, float) for r in (ratings, minus) if r is not None]
+    modalities = [
+        np.array([labelled(reader, truth)[0] for reader in r])
+        for r in (ratings, minus)
+        if r is not None
+    ]
     if any(r.ndim != 2 or len(r) < 2 or r.shape != modalities[0].shape for r in modalities):
         raise ValueError("the ratings must be (reader, case), with the same two or more readers")
     truth = np.asarray(truth)

@@ -20,7 +20,7 @@ class Training(Entry):
     """How many noise-free backgrounds `cio` learns from, and through how many channels."""
 
     backgrounds: Annotated[int, Field(ge=1, le=500_000)] = 100_000
-    channels: Annotated[int, Field(ge=2, le=100)] = CHANNELS
+    channels: Annotated[int, Field(ge=1, le=100)] = CHANNELS
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -53,6 +53,8 @@ def windowed_components(
     """
     from sklearn.utils.extmath import randomized_svd
 
+    if count == 1:
+        return signal[None]
     flat = backgrounds.reshape(len(backgrounds), -1)
     flat = flat - flat.mean(0)
     seen = flat @ signal.ravel()

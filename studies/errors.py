@@ -17,7 +17,10 @@ def explain(error: Exception) -> str:
     where, message = "".join(steps).lstrip("."), first["msg"].removeprefix("Value error, ")
     if first["type"] == "missing":
         message = "this key is required"
+    elif first["type"] in ("union_tag_not_found", "union_tag_invalid", "model_attributes_type"):
+        message = 'must be a table that names a known model, such as { model = "poisson" }'
     elif first["type"] != "value_error":
+        message = message.replace("Tuple should", "must").replace(" after validation", "")
         message = message.replace("Input should", "must").replace("valid tuple", "list")
         if isinstance(first["input"], str | int | float):
             message += f", not {first['input']!r}"

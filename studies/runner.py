@@ -9,7 +9,6 @@ import numpy as np
 import xarray as xr
 
 from idealobs.models.simulation import Simulator
-from idealobs.observers.catalogue import prepare
 from idealobs.studies.study import Study
 
 FORMAT_VERSION = 1
@@ -29,7 +28,7 @@ def run_study(study: Study, progress: Callable[[float], object] = lambda done: N
     """
     study.check_methods()
     setups = {name: study.setup(name) for name in ("", *study.systems)}
-    raters = [prepare(observer, setups[name], study.tolerance) for name, observer in study.pairs]
+    raters = [study.prepared(observer, setups[name], name) for name, observer in study.pairs]
     progress(0)
     systems = [setups[name].system for name in study.systems]
     simulator = Simulator(study.task, systems, study.seed)

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from functools import cached_property
 from importlib.metadata import version
 from typing import Annotated, Any, Self
 
+import xarray as xr
 from pydantic import Field, InstanceOf, PositiveFloat, model_validator
 
 from idealobs.models.entry import Entry
@@ -13,7 +15,7 @@ from idealobs.models.simulation import MAX_CASES
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 from idealobs.models.zoo import entry_name
-from idealobs.observers.catalogue import choose_method, fitting_methods, observer_named
+from idealobs.observers.catalogue import choose_method, fitting_methods, observer_named, prepare
 from idealobs.observers.channels import Channels, SvdChannels
 from idealobs.observers.methods import OBJECTS, Setup
 from idealobs.observers.training import Training
@@ -80,6 +82,10 @@ class Study(Entry):
         """What an observer of that system may know. The name "" stands for none."""
         bound = self.task.bind(self.systems[system]) if system else None
         return Setup(self.task, bound, self.seed, self.channels, self.training)
+
+    def prepared(self, observer: str, setup: Setup, system: str = "") -> Callable[..., xr.Dataset]:
+        with place(f"{self.name}: observer {observer!r}" + (f" on {system!r}" if system else "")):
+            return prepare(observer, setup, self.tolerance)
 
     def check_methods(self) -> None:
         """Refuse, before any case is scored, an observer that cannot do the task."""

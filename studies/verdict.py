@@ -4,6 +4,8 @@ from math import isfinite
 
 import pandas as pd
 
+from idealobs.observers.methods import BACKGROUND
+
 SIGNIFICANCE = 0.05
 
 
@@ -41,6 +43,8 @@ def verdict(summary: pd.DataFrame, pairs: pd.DataFrame) -> str:
         if len(observers) > 4:
             low, high = rest["auc"].min(), rest["auc"].max()
             beside = f"; the other observers' AUCs run from {low:.4f} to {high:.4f}"
+            if (rest["sees"] == BACKGROUND).any():
+                beside += ", counting those that are told the background"
         return f"{subject} ({auc}){beside}."
     if len(tied := list(ranked["system"][ranked["auc"] == best["auc"]])) > 1:
         return f"No system is best: {_listed(tied)} tie ({auc})."

@@ -56,7 +56,7 @@ class Chain:
         trace = np.empty((sweeps, 1 + plan.extra_blocks))
         self.ladder.tallies[:] = 0
         if sweep(self.image, self.ladder, plan, self.rng, trace) < sweeps:
-            raise ValueError(LAST_SLOT)
+            raise ValueError(f"{LAST_SLOT}; check the image's scale and the offset")
         self.sweeps += sweeps
         return trace.ravel()
 

@@ -32,8 +32,12 @@ class LumpyStep(BlockedStep):
         model = pm.modelcontext(model)
         self.prefix = "x_background" if "x_background" in model.named_vars else "x"
         self.vars = model.value_vars
-        if [v.name for v in self.vars] != [f"{self.prefix}_count", f"{self.prefix}_centres"]:
-            raise ValueError("LumpyStep samples the model that task.model gives for a lumpy task")
+        if not _same(model, task, system, hypothesis=int(self.prefix != "x")):
+            raise ValueError(
+                "LumpyStep needs the model that task.model gives for this task and system"
+            )
+        if sweeps < 1:
+            raise ValueError(f"a draw needs at least one sweep, not {sweeps}")
         self.scene, self.measured, self.sweeps = lumpy_scene(task, system), model[MEASURED], sweeps
         self.stats_dtypes = [{"rungs": np.int64}]
         self.set_rng(None)
@@ -61,3 +65,19 @@ class LumpyStep(BlockedStep):
         centres[: len(lumps)] = self.rng.permutation(lumps)
         drawn = {f"{self.prefix}_count": np.array(len(lumps)), f"{self.prefix}_centres": centres}
         return point | drawn, [{"rungs": len(self.chain.ladder.beta)}]
+
+
+def _same(model: pm.Model, task: Task, system: System, hypothesis: int) -> bool:
+    """The chain works from the task and system, so the model must not say anything else."""
+    if MEASURED not in model.named_vars or not task.h0.lumps():
+        return False
+    expected = task.model(system, model[MEASURED].get_value(), hypothesis)
+    point, own = expected.initial_point(), model.initial_point()
+    if [(name, value.shape) for name, value in point.items()] != [
+        (name, value.shape) for name, value in own.items()
+    ]:
+        return False
+    point[next(iter(point))] = np.array(1)  # one lump, so that its parameters count
+    with np.errstate(all="ignore"):
+        ours, theirs = (m.compile_logp(mode="FAST_COMPILE")(point) for m in (expected, model))
+    return bool(np.isclose(ours, theirs, rtol=1e-12))

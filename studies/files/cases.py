@@ -10,7 +10,7 @@ import xarray as xr
 
 from idealobs.models.checks import BadValue, checked_rows
 from idealobs.models.entry import unknown
-from idealobs.observers.catalogue import choose_method, observer_named, prepare
+from idealobs.observers.catalogue import choose_method, observer_named
 from idealobs.observers.methods import BACKGROUND, OBJECTS
 from idealobs.studies.errors import place
 from idealobs.studies.files.arrays import is_npy, map_array
@@ -68,7 +68,7 @@ def score_file(
         return results
 
     each_chunk(lambda part: len(check(part)), show=False)
-    rate = prepare(observer, setup, study.tolerance)
+    rate = study.prepared(observer, setup)
     return xr.concat(
         each_chunk(lambda part: rate(part).drop_dims("point", errors="ignore"), show=True), "case"
     )
@@ -76,7 +76,7 @@ def score_file(
 
 def _where(bad: BadValue, start: int, table: Table | None, columns: list[int]) -> str:
     case, *within = bad.index
-    if table is None or len(within) > 1:
+    if table is None or len(within) != 1:
         return f"at index {[start + case, *within]}"
     line, column = table.cells.index[start + case], table.cells.columns[columns[within[0]]]
     return f"line {line}, column {column + 1}"

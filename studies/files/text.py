@@ -16,5 +16,7 @@ def read_text(path: Path, limit_mb: int = 20) -> str:
     check_size(path, limit_mb)
     match = from_bytes(path.read_bytes()).best()
     if match is None:
-        raise ValueError("this is not a text file")
+        raise ValueError(
+            "this is not a text file; arrays and images must be .npy, and workbooks .xlsx"
+        )
     return str(match)

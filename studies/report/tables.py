@@ -113,7 +113,8 @@ def cautions(summary: pd.DataFrame) -> list[str]:
         if row["over_tolerance"]:
             notes.append(
                 f"{name}: {row['over_tolerance']:,} case(s) have an error above "
-                f"{row['tolerance']:g}, which could move the AUC by {row['auc_shift_bound']:.2g}."
+                f"{row['tolerance']:g}, which could move the AUC by at most "
+                f"{row['auc_shift_bound']:.2g}."
             )
         if row["auc_variance"] < 0:
             notes.append(

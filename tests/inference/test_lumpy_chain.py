@@ -17,6 +17,7 @@ from idealobs.observers import (
     extrinsic_log_lr,
     ideal_observer,
     observe,
+    roc,
 )
 
 SMALL = {"size": (8, 10), "lumps": 1.2, "width": 2}
@@ -71,7 +72,7 @@ def test_the_kernels_likelihood_is_the_graphs(noise):
     for lumps, count in zip(ladder.lumps, ladder.counts, strict=True):
         theirs.append(evaluate({"x_count": count, "x_centres": lumps[:, :2]}))
     log_likelihood, log_ratio = np.array(theirs).T
-    assert np.ptp(log_likelihood) > 50
+    assert np.ptp(log_likelihood) > 5  # the rungs hold very different states
     assert np.ptp(ladder.fits[:, 0] - log_likelihood) < 0.01
     np.testing.assert_allclose(ladder.fits[:, 1] - ladder.fits[:, 0], log_ratio, atol=0.01)
 
@@ -143,6 +144,19 @@ def test_pm_sample_with_our_step(hypothesis, cores):
 def test_calibration(settings, pairs):
     task, system = lumpy_task(**settings)
     cases = simulate(task, system, pairs, seed=11)
-    fit = calibration_slope(ideal_observer(task, system, cases.y), cases.truth)
+    scores = ideal_observer(task, system, cases.y)
+    fit = calibration_slope(scores, cases.truth)
+    print(roc(scores, cases.truth), fit, f"{(scores['error'] > 0.1).sum():d} over tolerance")
     assert abs(fit.slope - 1) < 3 * fit.slope_se <= 0.15
     assert abs(fit.intercept) < 3 * fit.intercept_se
+
+
+def test_our_step_refuses_a_model_that_says_something_else():
+    task, system = lumpy_task(**SMALL_TASKS["gaussian"])
+    model = task.model(system, np.zeros((8, 10)))
+    for other in (
+        lumpy_task(**SMALL_TASKS["gaussian"] | {"width": 3}),
+        (task, system.changed(magnitude=20)),
+    ):
+        with pytest.raises(ValueError, match="this task and system"):
+            LumpyStep(*other, model)

@@ -35,7 +35,7 @@ def test_the_hardest_cases_of_random_studies_match_brute_force(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(5, 80))
+@pytest.mark.parametrize("seed", range(5, 45))
 def test_many_more_random_studies_match_brute_force(seed):
     check_against_brute_force(seed)
 

@@ -69,3 +69,10 @@ def test_parts_of_different_kinds_are_refused():
         Task.detection(task.h0, GaussianSignal(width=1, magnitude=1, center=(32, 70)))
     with pytest.raises(ValueError, match="the system has size"):
         task.bind(system.changed(size=32))
+
+
+def test_in_a_users_model_the_blur_takes_the_objects_size():
+    task, system = lumpy_task(size=(12, 20))
+    with pm.Model(coords={"patient": range(3)}):
+        y = system.add(task.h1.add("x", dims=("patient",)), dims=("patient",))
+    assert pm.draw(y, mode="FAST_COMPILE").shape == (3, 12, 20)

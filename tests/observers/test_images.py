@@ -187,9 +187,19 @@ def test_cio_learns_the_exact_ratio_of_a_gaussian_texture():
     assert np.median(abs(cio(images)["log_lr"] - exact)) < 0.1 < exact.std()
 
 
-@pytest.mark.parametrize("settings", [{}, {"offset": 1, "blur": (0.5, 8), "noise": PoissonNoise()}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"offset": 1, "blur": (0.5, 8), "noise": PoissonNoise()},
+        {"offset": 0.25, "signal": (2.5, -0.25), "blur": (0.5, 6), "noise": PoissonNoise()},
+    ],
+    ids=["gaussian", "poisson", "cold lesion"],
+)
 def test_cio_beats_the_linear_observer_and_is_calibrated(settings):
-    task, system = lumpy_task(size=32, lumps=2, width=5, signal=(2.5, 0.25), **settings)
+    task, system = lumpy_task(
+        **{"size": 32, "lumps": 2, "width": 5, "signal": (2.5, 0.25)} | settings
+    )
     cases = simulate(task, system, 3000)
     scores = observe(
         "cio", task, system, cases.y, training=Training(backgrounds=40_000, channels=20)
@@ -224,5 +234,6 @@ def test_the_papers_task_on_ten_thousand_pairs():
         abs(bke.auc - ndtr(np.linalg.norm(lumpy_scene(task, system).signal) / 20 / 2**0.5))
         < 3 * bke.se
     )
+    print(f"bke {bke}, ideal {ideal}, cio {cio}, cho {cho}")
     assert abs(ideal.auc - 0.91) < 0.02 and cio.auc >= 0.88
     assert bke.auc > ideal.auc > cio.auc > cho.auc

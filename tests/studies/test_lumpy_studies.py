@@ -93,7 +93,12 @@ POISSON = ('{ model = "gaussian", sd = 20 }', '{ model = "poisson" }')
         ),
         (POISSON, np.full((2, 24, 24), -1), [], "-1 is negative"),
         (POISSON, np.ones((2, 24, 24)), ["--observer", "cio-extended-mcmc"], "Gaussian noise"),
-        (None, np.full((1, 24, 24), 3000), [], "last slot"),
+        (
+            None,
+            np.full((1, 24, 24), 3000),
+            [],
+            "at index [0]: the number of lumps reached the last slot",
+        ),
         (None, np.ones((2, 24, 24)), ["--observer", "bke"], "needs the true background"),
         (None, np.ones((2, 4)), ["--intrinsic"], "cannot do this task"),
         (
