@@ -10,6 +10,7 @@ from idealobs.inference.lumpy.fast_log import fast_log
 from idealobs.inference.lumpy.kernel import Fits, Start
 from idealobs.models.scene import Scene
 
+NEGLIGIBLE = 1e-4  # of the noise SD: tails fainter than this are left out
 FLOOR = 1e-250  # an expected count, where there is nothing at all
 
 
@@ -36,16 +37,18 @@ class CountImage(NamedTuple):
         self, lumps: np.ndarray, kept: int, removed: int, added: int, h0: float, h1: float
     ) -> Fits:
         mean, counts, signal = self.mean, self.counts, self.signal
+        faint = min(NEGLIGIBLE * np.sqrt(self.level), NEGLIGIBLE * self.level)
         for k in range(len(mean)):
             mean[k] = self.level
+        columns = lumps.shape[1] - 2 - self.rows
         for slot in range(kept + removed + added):
             if slot < kept or slot >= kept + removed:
                 profile = lumps[slot, 2 + self.rows :]
                 for row in range(self.rows):
-                    height, line = lumps[slot, 2 + row], mean[row * len(profile) :]
-                    if height > 1e-10 * self.level:
-                        for k in range(len(profile)):
-                            line[k] += height * profile[k]
+                    height, first = lumps[slot, 2 + row], np.uint64(row * columns)
+                    if height > faint:
+                        for k in range(np.uint64(columns)):
+                            mean[first + k] += height * profile[k]
         absent = difference = 0.0
         for k in range(len(mean)):
             absent += counts[k] * fast_log(mean[k]) - mean[k]
@@ -73,7 +76,7 @@ def _profile(values: np.ndarray, centre: float, peak: float, falloff: float) -> 
 def count_image(scene: Scene) -> Callable[[np.ndarray], Start]:
     level, falloff = max(scene.level, FLOOR), 1 / (2 * scene.lump_sd**2)
     lit = np.flatnonzero(
-        abs(scene.signal) >= min(1e-6 * np.sqrt(scene.level), abs(scene.signal).max())
+        abs(scene.signal) >= min(NEGLIGIBLE * np.sqrt(scene.level), abs(scene.signal).max())
     )
     first, signal = int(lit[0]), scene.signal.ravel()[lit[0] : lit[-1] + 1]
 
