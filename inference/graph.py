@@ -60,9 +60,8 @@ def _code(inputs: Variables, outputs: Variables, single: bool) -> Callable[..., 
 
 def log_likelihood(system: System) -> Partial:
     """(x, y) → log p(y | x), for one case."""
-    for known, function in tuple(
-        _recent
-    ):  # building the graph again would cost more than 1,000 cases do
+    # Building the graph again would cost more than 1,000 cases do.
+    for known, function in tuple(_recent):
         if known is system:
             return function
     x, y = pt.vector("x"), pt.tensor("y", shape=system.shape)

@@ -19,11 +19,6 @@ class FanBeam:
     views: int = 1152
     pitch_mm: float = 1.2786
 
-    @property
-    def field_of_view_mm(self) -> float:
-        half_fan = self.channels * self.pitch_mm / self.source_to_detector_mm / 2
-        return float(2 * self.source_to_centre_mm * np.sin(half_fan))
-
     def project(
         self, maps: np.ndarray, pixel_mm: tuple[float, float], rays: np.ndarray | None = None
     ) -> np.ndarray:

@@ -131,9 +131,8 @@ class Simulator:
         self._systems = [_measurer(task, task.bind(system)) for system in systems]
 
     def draw(self, truth: int, start: int, stop: int) -> Batch:
-        blocks = []
+        blocks, key = [], partial(stream, self.seed)
         for block in range(start // self.block, (stop - 1) // self.block + 1):
-            key = partial(stream, self.seed)
             x, background = self._objects[truth](key(f"{self.purpose}objects", truth, block))
             y = [measure(x, key(f"{self.purpose}noise", truth, block)) for measure in self._systems]
             wanted = slice(max(start - block * self.block, 0), stop - block * self.block)

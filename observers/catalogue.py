@@ -77,9 +77,9 @@ def prepare(name: str, setup: Setup, tolerance: float | None = None) -> Callable
     The result has `log_lr` and `error` for each case, and its `attrs` name the method.
     """
     sees, method = observer_named(name).sees, choose_method(name, setup.task, setup.system)
-    limit = (
-        np.inf if method.tolerance is None else method.tolerance if tolerance is None else tolerance
-    )
+    limit = np.inf
+    if method.tolerance is not None:
+        limit = method.tolerance if tolerance is None else tolerance
     score = method.prepare(setup)
 
     def rate(data: ArrayLike, background: ArrayLike | None = None, reader: int = 0) -> xr.Dataset:

@@ -93,9 +93,10 @@ class LearnedCio:
         shared = np.array(
             [_root(templates, noise.variance(mean)) for mean in (deficit, deficit + flat_signal)]
         )
-        centre = np.concatenate(outputs).mean(0)
+        stacked = np.concatenate(outputs)
+        centre = stacked.mean(0)
         ensemble = Ensemble(
-            np.concatenate(outputs) - centre, shared, np.concatenate(sketches) if sketches else None
+            stacked - centre, shared, np.concatenate(sketches) if sketches else None
         )
         return cls(channels, templates, centre, shift, train(ensemble, rng))
 
@@ -103,14 +104,7 @@ class LearnedCio:
         """`error` is NaN: how far a learned ratio is from the true one is not known."""
         images = checked_images(images, self.channels.shape[1:])
         outputs = images.reshape(len(images), -1) @ self.templates.T - self.centre
-        log_lr = map_batches(
-            partial(
-                _log_lr,
-                self.layers,
-                self.shift,
-            ),
-            outputs,
-        )
+        log_lr = map_batches(partial(_log_lr, self.layers, self.shift), outputs)
         return scores(log_lr, np.full(len(log_lr), np.nan))
 
 

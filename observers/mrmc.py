@@ -38,7 +38,7 @@ def one_shot(
         for r in (ratings, minus)
         if r is not None
     ]
-    if any(r.ndim != 2 or len(r) < 2 or r.shape != modalities[0].shape for r in modalities):
+    if any(len(r) < 2 or r.shape != modalities[0].shape for r in modalities):
         raise ValueError("the ratings must be (reader, case), with the same two or more readers")
     truth = np.asarray(truth)
     readings = [[(reader, roc(reader, truth).placements) for reader in r] for r in modalities]

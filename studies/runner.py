@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from importlib.metadata import version
 from itertools import product
+from math import prod
 
 import numpy as np
 import xarray as xr
@@ -17,7 +18,7 @@ CHUNK_VALUES = 2**21  # of one system's measurements
 
 
 def chunk_size(case_shape: tuple[int, ...]) -> int:
-    return max(1, min(CHUNK_CASES, CHUNK_VALUES // int(np.prod(case_shape))))
+    return max(1, min(CHUNK_CASES, CHUNK_VALUES // prod(case_shape)))
 
 
 def run_study(study: Study, progress: Callable[[float], object] = lambda done: None) -> xr.DataTree:
@@ -32,7 +33,7 @@ def run_study(study: Study, progress: Callable[[float], object] = lambda done: N
     progress(0)
     systems = [setups[name].system for name in study.systems]
     simulator = Simulator(study.task, systems, study.seed)
-    chunk = chunk_size((max((int(np.prod(system.shape)) for system in systems), default=1),))
+    chunk = min((chunk_size(system.shape) for system in systems), default=CHUNK_CASES)
     log_lr, error = np.empty((2, len(raters), study.readers, 2, study.cases))
     firsts: dict[int, xr.Dataset] = {}
     done = 0

@@ -10,7 +10,7 @@ import xarray as xr
 
 from idealobs.observers.auc import Difference, compare, detectability, interval, roc, tested
 from idealobs.observers.calibration import calibration_slope
-from idealobs.observers.mrmc import one_shot
+from idealobs.observers.mrmc import OneShot, one_shot
 
 
 def summarise(results: xr.DataTree) -> pd.DataFrame:
@@ -31,7 +31,7 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
         else:
             curve = roc(log_lr[0], truth)
             auc, variance = curve.auc, curve.se**2
-        se = np.sqrt(variance) if variance >= 0 else np.nan
+        se = OneShot(auc, variance).se
         low, high = interval(auc, se, len(truth) // 2)
         calibration, over = calibration_slope(log_lr[0], truth), error > result["tolerance"].item()
         rows.append(
