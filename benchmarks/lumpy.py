@@ -16,21 +16,15 @@ FOLDER = REFERENCE / "lumpy"
 
 
 def commands(scratch: Path) -> None:
-    from idealobs.studies.builtin import STUDIES
-
-    linear = STUDIES["lumpy"].read_text().replace('["ideal", ', "[")
-    (scratch / "linear.toml").write_text(linear)
     score = ("score", FOLDER / "park.toml", FOLDER / "park.npy")
     jobs = {
         "`score`, 100 images, first ever": score,
         "`score`, 100 images": score,
         "`run lumpy`, first ever": ("run", "lumpy", "--out", scratch / "a"),
         "`run lumpy`": ("run", "lumpy", "--out", scratch / "b"),
-        "`run lumpy` without `ideal`, 20,000 pairs": (
-            "run", scratch / "linear.toml", "--cases", 20_000, "--out", scratch / "c",
-        ),
+        "`run lumpy --cases 20000`": ("run", "lumpy", "--cases", 20_000, "--out", scratch / "c"),
         "`run park-clarkson`": ("run", "park-clarkson", "--out", scratch / "d"),
-    }  # fmt: skip
+    }
     header("command", "seconds", "peak MB")
     for label, words in jobs.items():
         elapsed, memory = command(*words, cache=scratch)
