@@ -47,9 +47,9 @@ def invert(matrix: Array) -> tuple[Array, Array]:
 
 
 def cholesky_columns(matrix: Array) -> Array:
-    """`columns[k]` is column k of the lower Cholesky factor."""
+    """`columns[k]` is column k of the lower Cholesky factor. The matrix may be singular."""
     columns = []
     for k in range(len(matrix)):
-        columns.append(matrix[k] / jnp.sqrt(matrix[k, k]))
+        columns.append(jnp.where(matrix[k, k] > 0, matrix[k] * jax.lax.rsqrt(matrix[k, k]), 0))
         matrix = matrix - outer(columns[-1], columns[-1])
     return jnp.stack(columns)

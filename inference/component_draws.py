@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from idealobs.inference.results import CHAINS
 from idealobs.inference.terms import Terms
-from idealobs.models.simulation import case_stream
+from idealobs.models.drawing import case_stream
 
 
 def draw_components(terms: Terms, count: int, seed: int) -> np.ndarray:

@@ -8,8 +8,8 @@ from scipy.special import logsumexp, softmax
 
 from idealobs.inference.results import CHAINS, Posterior, batch_tree
 from idealobs.models.components import Components
+from idealobs.models.drawing import case_stream
 from idealobs.models.objects import ObjectModel
-from idealobs.models.simulation import case_stream
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 

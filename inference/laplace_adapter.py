@@ -22,7 +22,7 @@ from idealobs.inference.batches import CPU_BATCH, map_batches
 from idealobs.inference.graph import to_jax
 from idealobs.inference.newton import Peak, maximise
 from idealobs.inference.results import CHAINS
-from idealobs.models.simulation import case_stream
+from idealobs.models.drawing import case_stream
 
 type Shapes = tuple[tuple[int, ...], ...]
 

@@ -54,20 +54,22 @@ def component_evidence(
 ) -> tuple[Array, Array]:
     """log Z for each row, NaN if a fit failed, and the last node visited.
 
-    The rows' coordinates are the object's variables in the given `order`. `jitter` displaces the
+    The rows' coordinates are the object's variables in the given `order`. Those beyond the size of
+    `precision` are agents, which stay at their `mean`. `jitter` displaces the
     nodes, in SDs: with one node and normal jitter, the results are importance weights and draws.
     """
-    y, mean, precision, jitter = y.T, mean.T, precision.T, jitter.T
+    y, precision, jitter = y.T, precision.T, jitter.T
+    mean, agents = jnp.split(mean.T, [len(precision)])
 
     def log_joint(fixed: Array, derivatives: int) -> Callable[[Array], tuple[Array, ...]]:
-        def one(free: Array, fixed: Array, y: Array) -> Array:
-            return log_likelihood(jnp.concatenate([fixed, free])[np.argsort(order)], y)
+        def one(free: Array, fixed: Array, agents: Array, y: Array) -> Array:
+            return log_likelihood(jnp.concatenate([fixed, free, agents])[np.argsort(order)], y)
 
         def expand(free: Array) -> tuple[Array, ...]:
             offset, k = jnp.concatenate([fixed, free]) - mean, len(fixed)
             pull = dot(precision, offset)
             prior = dot(offset, pull) / 2, pull[k:], precision[k:, k:]
-            likelihood = taylor(one, derivatives)(free, fixed, y)
+            likelihood = taylor(one, derivatives)(free, fixed, agents, y)
             return tuple(a - b for a, b in zip(likelihood, prior, strict=False))
 
         return expand
@@ -92,8 +94,8 @@ def component_evidence(
         total, point = jax.lax.fori_loop(0, rule.size, add_node, nothing)
         return jnp.where(peak.converged, total, jnp.nan), point
 
-    log_z, point = integrate(jnp.zeros((0, len(start))), start.T)
-    return log_z, point.T
+    log_z, point = integrate(jnp.zeros((0, len(start))), start.T[: len(mean)])
+    return log_z, jnp.concatenate([point, agents]).T
 
 
 def _log_normal(z: Array, sd: Array) -> Array:

@@ -45,6 +45,8 @@ def component_laplace(
         raise ValueError(
             f"per-component Laplace needs normal components in at most {MAX_VARIABLES} variables"
         )
+    if not system.unimodal:
+        raise ValueError("per-component Laplace needs a system that declares itself `unimodal`")
     if not tolerance > 0:
         raise ValueError(f"the tolerance must be positive, not {tolerance}")
     system = task.bind(system)

@@ -15,7 +15,8 @@ from idealobs.models.components import Amplitude, Components
 class Prior:
     """Matrix axes first, then the components, then an axis of length one for the batch.
 
-    `log_peaks` is each component's weighted log density at its own mean.
+    `log_peaks` is each component's weighted log density at its own mean. `precisions` is zero
+    beyond the `free` variables, where the agents are.
     """
 
     log_peaks: Array
@@ -25,15 +26,18 @@ class Prior:
     lower: Array
     amplitude: Amplitude | None = field(metadata={"static": True})
     bounded: int = field(metadata={"static": True})
+    free: int = field(metadata={"static": True})
 
     @classmethod
     def of(cls, parts: Components) -> Self:
+        padding = (0, 0), (0, parts.agents), (0, parts.agents)
         arrays = (
             parts.log_peaks[:, None],
             parts.means.T[..., None],
-            np.moveaxis(np.linalg.inv(parts.covariances), 0, -1)[..., None],
+            np.moveaxis(np.pad(np.linalg.inv(parts.free_covariances), padding), 0, -1)[..., None],
             parts.direction[:, None, None],
             np.float64(parts.lower),
         )
         log_peaks, means, precisions, direction, lower = jax.device_put(arrays)
-        return cls(log_peaks, means, precisions, direction, lower, parts.amplitude, parts.bounded)
+        layout = parts.amplitude, parts.bounded, parts.free
+        return cls(log_peaks, means, precisions, direction, lower, *layout)

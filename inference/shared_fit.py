@@ -47,10 +47,8 @@ def envelope(populations: list[Components]) -> Envelope:
     rng, each, starts = np.random.default_rng(0), STARTS // len(populations), []
     for parts in populations:
         c = np.arange(each) % len(parts.means)
-        noise = np.matvec(
-            np.linalg.cholesky(parts.covariances)[c], rng.normal(size=parts.means[c].shape)
-        )
-        x = parts.means[c] + noise
+        roots, x = np.linalg.cholesky(parts.free_covariances)[c], parts.means[c]
+        x[:, : parts.free] += np.matvec(roots, rng.normal(size=(each, parts.free)))
         x[:, parts.bounded] = np.maximum(x[:, parts.bounded], parts.lower)
         starts.append(x + rng.uniform(size=(each, 1)) * parts.direction)
     points = np.concatenate(starts)
@@ -101,15 +99,26 @@ def _evidence(
     # Each component's posterior for x − centre is N(mean + u·drift, covariance).
     offset = prior.means - centre[:, None]
     pull = dot(prior.precisions, offset)
-    covariance, pivots = invert(prior.precisions - hessian)
-    mean = dot(covariance, gradient + pull)
-    terms = prior.log_peaks - dot(offset, pull) / 2 + dot(mean, gradient + pull) / 2
-    terms -= jnp.log(pivots).sum(0) / 2
+    covariance, pivots = invert((prior.precisions - hessian)[: prior.free, : prior.free])
+    terms = prior.log_peaks - dot(offset, pull) / 2 - jnp.log(pivots).sum(0) / 2
+    force = gradient + pull
+    if agents := len(centre) - prior.free:  # they are not integrated over, but held where they are
+        covariance = jnp.pad(covariance, ((0, agents), (0, agents), (0, 0), (0, 0)))
+        held, moved = (v.at[: prior.free].set(0) for v in (offset, prior.direction))
+        terms += dot(held, gradient + dot(hessian, held) / 2)
+        force += dot(hessian, held)
+    mean = dot(covariance, force)
+    terms += dot(mean, force) / 2
+    mean = mean + held if agents else mean
     skew, room = jnp.zeros(()), mean[prior.bounded] + centre[prior.bounded] - prior.lower
     if law := prior.amplitude:
         push = dot(prior.precisions, prior.direction)
         drift = dot(covariance, push)
         slope, curvature = dot(push, mean - offset), dot(push, prior.direction - drift)
+        if agents:
+            drift += moved + dot(covariance, dot(hessian, moved))
+            slope += dot(moved, gradient + dot(hessian, mean))
+            curvature = dot(push, prior.direction - drift) - dot(moved, dot(hessian, drift))
         log_mean, u, weights = integrate_quadratic(
             law, slope, curvature, law.support, AMPLITUDE_NODES
         )

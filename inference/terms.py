@@ -38,10 +38,10 @@ class Terms:
         self.order = parts.bounded_first
         self.parts, self.law, self.y = parts.reordered(self.order), parts.amplitude, y
         self.kernel = partial(component_evidence, log_likelihood, tuple(self.order.tolist()))
-        self.precisions = np.linalg.inv(self.parts.covariances)
+        self.precisions = np.linalg.inv(self.parts.free_covariances)
         self.places = chebyshev.chebpts2(5) if self.law else np.zeros(1)  # on [−1, 1]
         self.to_series = np.linalg.inv(chebyshev.chebvander(self.places, len(self.places) - 1)).T
-        self.top_level = np.flatnonzero(NODES ** float(len(self.order)) <= MAX_GRID)[-1]
+        self.top_level = np.flatnonzero(NODES ** float(parts.free) <= MAX_GRID)[-1]
         fields = [
             *((name, int) for name in ("case", "component", "level")),
             *(
@@ -173,8 +173,11 @@ class Terms:
             return (low + high) / 2, (high - low) / 2
         # Exact data would pull u to where the component, or its bound, meets them.
         parts, x = self.parts, terms["modes"][..., 0]
+        gap = x - parts.means[terms["component"]]
+        if parts.agents:
+            return 0, 8 + 2 * abs(gap @ parts.direction) / (parts.direction @ parts.direction)
         push = self.precisions[terms["component"]] @ parts.direction
-        best = np.vecdot(push, x - parts.means[terms["component"]]) / (1 + push @ parts.direction)
+        best = np.vecdot(push, gap) / (1 + push @ parts.direction)
         forced = np.maximum(parts.lower - x[:, 0], 0) / parts.direction[0]
         return 0, 8 + 2 * np.maximum(abs(best), forced)
 

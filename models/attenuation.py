@@ -1,14 +1,19 @@
 """X-ray attenuation of elements, tissues and common materials, from xraydb or from a table."""
 
+from contextlib import suppress
+from functools import cache, lru_cache
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from idealobs.models.cache import on_disk
 from idealobs.models.entry import Entry, Vector, position
 
 ENERGY_RANGE_KEV = (0.1, 800.0)  # what xraydb tabulates
+NANOJOULES_PER_KEV = 1.602176634e-7
+
+Layers = dict[str, NonNegativeFloat]  # thicknesses in mm, by material
 
 
 class Material(NamedTuple):
@@ -25,37 +30,54 @@ TISSUES = {
 }
 
 
+SENSORS = {  # the density in g/ml, and the formula
+    "CdTe": (5.85, "CdTe"),
+    "CZT": (5.78, "Cd0.9Zn0.1Te"),
+    "GaAs": (5.32, "GaAs"),
+    "CsI": (4.51, "CsI"),
+    "GOS": (7.44, "Gd2O2S"),
+    "CdWO4": (7.9, "CdWO4"),
+    "ZnSe": (5.27, "ZnSe"),
+}
+
+
+@cache
 def material(name: str) -> Material:
-    """A tissue, an element by symbol or name, or a material that xraydb knows by name."""
+    """A tissue, a sensor, an element by symbol or name, or a material that xraydb names."""
     key = name.strip().casefold()
     if key in TISSUES:
         return TISSUES[key]
-    if (found := _xraydb_material(key)) is None:
+    sensor = next((SENSORS[known] for known in SENSORS if known.casefold() == key), None)
+    if (found := _xraydb_material(key, sensor)) is None:
         raise ValueError(
             f"unknown material {name!r}: give an element (Al, iodine), a tissue "
-            f"({', '.join(TISSUES)}) or one of xraydb's materials (water, pmma)"
+            f"({', '.join(TISSUES)}), a sensor ({', '.join(SENSORS)}) or one of xraydb's "
+            "materials (water, pmma, teflon)"
         )
     return Material(*found)
 
 
 @on_disk
-def _xraydb_material(name: str) -> tuple[float, dict[str, float]] | None:
+def _xraydb_material(
+    name: str, known: tuple[float, str] | None
+) -> tuple[float, dict[str, float]] | None:
     import xraydb
 
-    try:
+    if named := xraydb.get_materials().get(name):
+        known = named.density, named.formula
+    with suppress(ValueError):
         return xraydb.atomic_density(name), {xraydb.atomic_symbol(name): 100}
-    except ValueError:
-        known = xraydb.get_materials().get(name)
-    atoms = xraydb.chemparse(known.formula) if known else {}
-    return known and (known.density, {e: n * xraydb.atomic_mass(e) for e, n in atoms.items()})
+    atoms = xraydb.chemparse(known[1]) if known else {}
+    return known and (known[0], {e: n * xraydb.atomic_mass(e) for e, n in atoms.items()})
 
 
+@lru_cache(4096)
 @on_disk
-def _xraydb_cm2_g(element: str, energy_kev: np.ndarray) -> np.ndarray:
+def _xraydb_cm2_g(element: str, energy_kev: bytes) -> np.ndarray:
     import xraydb
 
     try:
-        return xraydb.mu_elam(element, 1000 * energy_kev)
+        return xraydb.mu_elam(element, 1000 * np.frombuffer(energy_kev))
     except IndexError:
         raise ValueError(f"xraydb has no attenuation data for {element}") from None
 
@@ -63,7 +85,7 @@ def _xraydb_cm2_g(element: str, energy_kev: np.ndarray) -> np.ndarray:
 def mass_attenuation(name: str, energy_kev: np.ndarray) -> np.ndarray:
     """In 1/mm per g/ml."""
     masses = material(name).masses
-    cm2_g = [_xraydb_cm2_g(element, energy_kev) for element in masses]
+    cm2_g = [_xraydb_cm2_g(element, np.asarray(energy_kev, float).tobytes()) for element in masses]
     return np.average(cm2_g, axis=0, weights=list(masses.values())) / 10
 
 
@@ -72,8 +94,28 @@ def linear_attenuation(name: str, energy_kev: np.ndarray) -> np.ndarray:
     return material(name).density_g_ml * mass_attenuation(name, energy_kev)
 
 
-def check_energies(energy_kev: np.ndarray) -> None:
-    low, high = ENERGY_RANGE_KEV
+def transmission(layers_mm: Layers, energy_kev: np.ndarray) -> np.ndarray:
+    paths = (mm * linear_attenuation(name, energy_kev) for name, mm in layers_mm.items())
+    return np.exp(-sum(paths, np.zeros(len(energy_kev))))
+
+
+def air_kerma_ugy_mm2(energy_kev: np.ndarray) -> np.ndarray:
+    """The kerma from a fluence of one photon per mm²: E · (μ_en / ρ) of air."""
+    cm2_g = np.exp(np.interp(np.log(energy_kev), *np.log(_air_absorption())))
+    return 100 * NANOJOULES_PER_KEV * energy_kev * cm2_g
+
+
+@cache
+@on_disk
+def _air_absorption() -> tuple[np.ndarray, np.ndarray]:
+    from spekpy.DataTables import MuEnAirData
+
+    energy_kev = np.geomspace(1.001, ENERGY_RANGE_KEV[1], 2000)
+    return energy_kev, MuEnAirData("pene_muen_air.dat").get_muen_over_rho_air(energy_kev)
+
+
+def check_energies(energy_kev: np.ndarray, lowest: float = ENERGY_RANGE_KEV[0]) -> None:
+    low, high = lowest, ENERGY_RANGE_KEV[1]
     if energy_kev.min() < low or energy_kev.max() > high:
         raise ValueError(
             f"energies must be in keV, from {low:g} to {high:g}; these run from "

@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, model_validator
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.lumpy import Size
@@ -23,14 +23,24 @@ class GaussianBlur(System):
         a · magnitude · s² / (width² + s²) · exp(−|r_m − c|² / (2 (width² + s²))),
 
     and an offset is multiplied by `magnitude`. A task sets `size` to its object's.
+
+    A collimator's sensitivity grows as the square of its blur. `magnitude_per_width2` states that
+    in place of `magnitude`, so that changing `width` trades resolution for counts.
     """
 
     kind = BLOBS
 
     width: PositiveFloat
-    magnitude: PositiveFloat
+    magnitude: PositiveFloat | None = None
+    magnitude_per_width2: PositiveFloat | None = None
     noise: Noise
     size: Size = (64, 64)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.magnitude is None) == (self.magnitude_per_width2 is None):
+            raise ValueError("give either magnitude or magnitude_per_width2")
+        return self
 
     def add(
         self, x: TensorVariable, observed: Any = None, name: str = "y", dims: tuple[str, ...] = ()
@@ -41,7 +51,7 @@ class GaussianBlur(System):
             return self._taking("size", size).add(x, observed, name, dims)
         width, magnitude = (
             pm.Data(f"{name}_width", self.width),
-            pm.Data(f"{name}_magnitude", self.magnitude),
+            pm.Data(f"{name}_magnitude", self.blur().magnitude),
         )
         variance = (width**2 + x[..., 2] ** 2)[..., None]
         peak = (x[..., 3] * magnitude / (1 + (width / x[..., 2]) ** 2))[..., None]
@@ -60,7 +70,11 @@ class GaussianBlur(System):
         return self._taking("size", space.field_of_view)
 
     def blur(self) -> Blur:
-        return Blur(self.width, self.magnitude, self.noise)
+        magnitude = self.magnitude or (self.magnitude_per_width2 or 0) * self.width**2
+        return Blur(self.width, magnitude, self.noise)
+
+    def at_dose(self, factor: float) -> Self:
+        return self.changed(magnitude=factor * self.blur().magnitude, magnitude_per_width2=None)
 
     def checked(self, y: ArrayLike) -> np.ndarray:
         images = super().checked(y)

@@ -3,6 +3,7 @@
     x = b + u·direction,    b ~ Σ_c π_c N(mean_c, covariance_c) · 1[b[bounded] ≥ lower]
 
 The scalar amplitude u follows one of two standard laws, and is absent without a random signal.
+The last `agents` variables of b have no variance: only the signal changes them.
 Fast methods work from this record; a contract test holds it equal to the PyMC graph.
 """
 
@@ -61,6 +62,7 @@ class Components:
     amplitude: Amplitude | None = None
     bounded: int = 0
     lower: float = -np.inf
+    agents: int = 0
 
     def shifted(self, offset: np.ndarray) -> Self:
         return replace(self, means=self.means + offset, lower=self.lower + offset[self.bounded])
@@ -68,7 +70,26 @@ class Components:
     @property
     def plain(self) -> bool:
         """Whether this is an ordinary Gaussian mixture."""
-        return self.amplitude is None and self.lower == -np.inf
+        return self.amplitude is None and self.lower == -np.inf and not self.agents
+
+    def with_agents(self, count: int) -> Self:
+        none, more = (0, 0), (0, count)
+        return replace(
+            self,
+            means=np.pad(self.means, (none, more)),
+            covariances=np.pad(self.covariances, (none, more, more)),
+            direction=np.pad(self.direction, more),
+            agents=self.agents + count,
+        )
+
+    @property
+    def free(self) -> int:
+        """How many variables have a variance."""
+        return len(self.direction) - self.agents
+
+    @property
+    def free_covariances(self) -> np.ndarray:
+        return self.covariances[:, : self.free, : self.free]
 
     def reordered(self, order: np.ndarray) -> Self:
         return replace(
@@ -82,7 +103,7 @@ class Components:
     @property
     def log_peaks(self) -> np.ndarray:
         """Each component's weighted log density at its own mean."""
-        return self.log_weights - np.linalg.slogdet(2 * np.pi * self.covariances)[1] / 2
+        return self.log_weights - np.linalg.slogdet(2 * np.pi * self.free_covariances)[1] / 2
 
     @property
     def bounded_first(self) -> np.ndarray:

@@ -33,3 +33,12 @@ def _anchors() -> tuple[np.ndarray, np.ndarray]:
 def material_maps(hu: np.ndarray) -> np.ndarray:
     """Densities in g/ml, of shape (*hu.shape, 2). Above bone, the last segment carries on."""
     return make_interp_spline(*_anchors(), k=1)(np.maximum(hu, AIR_HU))
+
+
+def two_energy_maps(
+    low: np.ndarray, high: np.ndarray, energy_kev: tuple[float, float]
+) -> np.ndarray:
+    """The same from CT numbers at two energies, which do have a true decomposition."""
+    basis = np.array([mass_attenuation(name, np.array(energy_kev)) for name in BASIS])
+    relative = 1 + np.maximum(np.stack([low, high], -1), AIR_HU) / 1000
+    return relative * basis[0] @ np.linalg.inv(basis)

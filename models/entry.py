@@ -1,7 +1,10 @@
 """What every zoo entry shares: validated, immutable parameters that a study file can state."""
 
+import hashlib
+import inspect
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -20,6 +23,14 @@ def unknown(kind: str, name: object, known: Collection[str]) -> ValueError:
     near = get_close_matches(str(name).casefold(), known, n=1)
     hint = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(known)}"
     return ValueError(f"unknown {kind} {name!r}; {hint}")
+
+
+def source_digest(code: Any) -> str:
+    """Of the file that defines it, or, in a notebook, of its name."""
+    module = inspect.getmodule(code)
+    path = Path(getattr(module, "__file__", None) or "")
+    text = path.read_bytes() if path.is_file() else getattr(code, "__qualname__", "").encode()
+    return hashlib.sha256(text).hexdigest()
 
 
 class Entry(BaseModel):
@@ -55,6 +66,11 @@ class Entry(BaseModel):
         """The same model stated as plain arrays, with nothing left to fit or look up."""
         return self
 
+    @property
+    def code_digest(self) -> str:
+        """Empty if the parameters say everything; otherwise a checksum of the user's own code."""
+        return "" if type(self).__module__.startswith("idealobs.") else source_digest(type(self))
+
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.model_dump() == other.model_dump()
 
@@ -62,7 +78,7 @@ class Entry(BaseModel):
 def _finite_array(ndim: int, layout: str) -> BeforeValidator:
     def check(value: Any) -> np.ndarray:
         try:
-            array = np.array(value, dtype=float)
+            array = np.array(value, dtype=float, order="C")
         except (TypeError, ValueError):
             raise ValueError(f"must be {layout}") from None
         if array.ndim != ndim or array.size == 0:
@@ -76,24 +92,31 @@ def _finite_array(ndim: int, layout: str) -> BeforeValidator:
 
 
 _AS_LIST = PlainSerializer(lambda array: array.tolist())
+# Patients' data is stated by its checksum alone.
+AS_DIGEST = PlainSerializer(lambda a: f"{a.shape} sha256:{hashlib.sha256(a.tobytes()).hexdigest()}")
 Vector = Annotated[np.ndarray, _finite_array(1, "a list of numbers"), _AS_LIST]
 Matrix = Annotated[np.ndarray, _finite_array(2, "a list of equally long rows of numbers"), _AS_LIST]
 Matrices = Annotated[np.ndarray, _finite_array(3, "a list of matrices of one size"), _AS_LIST]
 
 
-def read_named_file(kind: str, name: Any, info: ValidationInfo) -> Any:
+def pair(value: Any) -> Any:
+    """Lets one number stand for the same number along both axes."""
+    return value if isinstance(value, list | tuple) else (value, value)
+
+
+def read_named_file(kind: str, info: ValidationInfo, *names: Any, **options: Any) -> Any:
     """Read a file that a study names. The study loader supplies the readers as context."""
-    if not isinstance(name, str):
+    if not all(isinstance(name, str) for name in names):
         raise ValueError("file must be a name in quotes")
     if not info.context:
-        raise ValueError(f"only a study file can name a file; use read_{kind}({name!r}) instead")
-    return info.context[kind](name)
+        raise ValueError(f"only a study file can name a file; use read_{kind}({names[0]!r})")
+    return info.context[kind](*names, **options)
 
 
 def from_file(kind: str) -> BeforeValidator:
     """Lets a study file give a file name in place of this field's value."""
     return BeforeValidator(
-        lambda value, info: read_named_file(kind, value, info) if isinstance(value, str) else value
+        lambda value, info: read_named_file(kind, info, value) if isinstance(value, str) else value
     )
 
 

@@ -19,6 +19,8 @@ class Linear(System):
     one-pixel detector of Xu and Noo's toy problem.
     """
 
+    unimodal = True
+
     matrix: Matrix | None = None
     angle_deg: float | None = None
     noise_sd: PositiveFloat

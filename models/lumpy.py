@@ -1,7 +1,7 @@
 """The lumpy background of Rolland and Barrett, and a Gaussian signal to find in it."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import pymc as pm
@@ -11,6 +11,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 from scipy.stats import poisson
 
+from idealobs.models.entry import pair
 from idealobs.models.objects import Lumps, ObjectModel
 from idealobs.models.signals import FixedSignal
 from idealobs.models.space import BLOB_VARIABLES, BLOBS, Space
@@ -21,12 +22,8 @@ MAX_MEAN_LUMPS = 200
 LAST_SLOT = "the number of lumps reached the last slot; it is far above what mean_lumps allows"
 
 
-def _square(size: Any) -> Any:
-    return size if isinstance(size, list | tuple) else (size, size)
-
-
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
-Size = Annotated[tuple[Side, Side], BeforeValidator(_square)]
+Size = Annotated[tuple[Side, Side], BeforeValidator(pair)]
 
 
 class Lumpy(ObjectModel):

@@ -23,6 +23,9 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
+Variables = Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(_distinct)]
+
+
 class NormalComponents(ObjectModel):
     """p(x) ∝ Σ_c π_c N(x; μ_c, Σ_c), cut off where the `nonnegative` variable is below zero.
 
@@ -30,7 +33,7 @@ class NormalComponents(ObjectModel):
     lengths, and those are not patients. `nonnegative=[]` turns the truncation off.
     """
 
-    variables: Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(_distinct)]
+    variables: Variables
     nonnegative: Annotated[tuple[str, ...], Field(max_length=1)] | None = None
 
     @abstractmethod
@@ -121,7 +124,7 @@ class GaussianMixture(NormalComponents):
     def _read_file(cls, values: Any, info: ValidationInfo) -> Any:
         if not (isinstance(values, dict) and "file" in values):
             return values
-        stored = dict(read_named_file("mixture", values["file"], info))
+        stored = dict(read_named_file("mixture", info, values["file"]))
         if twice := sorted(values.keys() & stored.keys() - {"nonnegative"}):
             raise ValueError(f"give either file or {', '.join(twice)}, not both")
         return stored | {key: value for key, value in values.items() if key != "file"}
@@ -131,23 +134,43 @@ class GaussianMixture(NormalComponents):
         cls, samples: ArrayLike, variables: tuple[str, ...], components: int = 11, seed: int = 0
     ) -> Self:
         """Fit by expectation-maximisation to `samples` (n, variables); heaviest component first."""
+        fit = Standardised(np.asarray(samples, dtype=float), variables, components, seed)
+        fitted, order = fit.estimator, np.argsort(-fit.estimator.weights_)
+        return cls(
+            variables=variables,
+            weights=fitted.weights_[order],
+            means=fitted.means_[order] * fit.scale + fit.centre,
+            covariances=fitted.covariances_[order] * np.outer(fit.scale, fit.scale),
+        )
+
+
+class Standardised:
+    """scikit-learn's fit, to standardised samples: its variance floor would otherwise set the
+    thinnest component. A `rough` fit stops sooner."""
+
+    def __init__(
+        self,
+        samples: np.ndarray,
+        variables: tuple[str, ...],
+        components: int,
+        seed: int,
+        rough: bool = False,
+    ) -> None:
         from sklearn.mixture import GaussianMixture as Estimator
 
-        samples = np.asarray(samples, dtype=float)
         if samples.ndim != 2 or samples.shape[1] != len(variables):
             raise ValueError(f"samples need shape (n, {len(variables)}), not {samples.shape}")
         if len(samples) < 10 * components:
             raise ValueError(f"{len(samples)} samples are too few for {components} components")
-        centre, scale = samples.mean(0), samples.std(0)
-        if not (scale > 0).all():
-            raise ValueError(f"{variables[np.argmin(scale > 0)]} is constant or contains NaN")
-        # Without standardising, scikit-learn's variance floor would set the thinnest component.
-        estimator = Estimator(components, tol=1e-4, max_iter=1000, random_state=seed)
-        fitted = estimator.fit((samples - centre) / scale)
-        order = np.argsort(-fitted.weights_)
-        return cls(
-            variables=variables,
-            weights=fitted.weights_[order],
-            means=fitted.means_[order] * scale + centre,
-            covariances=fitted.covariances_[order] * np.outer(scale, scale),
+        self.centre, self.scale = samples.mean(0), samples.std(0)
+        if not (self.scale > 0).all():
+            raise ValueError(f"{variables[np.argmin(self.scale > 0)]} is constant or contains NaN")
+        estimator = Estimator(
+            components, tol=1e-3 if rough else 1e-4, max_iter=1000, random_state=seed
+        )
+        self.estimator = estimator.fit((samples - self.centre) / self.scale)
+
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        return (
+            self.estimator.score_samples((x - self.centre) / self.scale) - np.log(self.scale).sum()
         )

@@ -45,6 +45,14 @@ class ObjectModel(Entry):
         """The population as a sum of lumps, if it has that structure."""
         return None
 
+    @property
+    def refit_count(self) -> int:
+        """How many times a study fits the population again, to show what the fit decides."""
+        return 0
+
+    def refitted(self, number: int) -> "ObjectModel":
+        return self
+
     def source(self) -> xr.Dataset | None:
         """What the population was fitted to, for a report to show."""
         return None

@@ -9,18 +9,21 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 from scipy.special import ndtr
 
+from idealobs.models.ensemble import Ensemble
+from idealobs.models.measuring import mean_measurer
 from idealobs.models.noise import Noise, PoissonNoise
 from idealobs.models.signals import FixedSignal
-from idealobs.models.simulation import mean_measurer
+from idealobs.models.simulation import Simulator
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class Scene(Ensemble):
+    task: Task
+    system: System
     mean_lumps: float
     slots: int
     lump_sd: float
@@ -29,15 +32,6 @@ class Scene:
     signal: np.ndarray
     blur_width: float
     noise: Noise
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.signal.shape
-
-    @cached_property
-    def signal_centre(self) -> tuple[float, float]:
-        row, column = ndimage.center_of_mass(abs(self.signal))
-        return float(row) + 0.5, float(column) + 0.5
 
     def profiles(self, axis: int, centres: np.ndarray) -> np.ndarray:
         """r(centre) along one axis, of shape (centre, pixel)."""
@@ -60,8 +54,12 @@ class Scene:
         return self.mean_lumps * self.lump_peak**2 * (rows @ images @ columns)
 
     def covariance(self, images: np.ndarray) -> np.ndarray:
-        """The covariance of the noisy images, applied to `images`."""
         return self.background_covariance(images) + self.noise_variance * images
+
+    def examples(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each image serves in both classes, so noise does not blur their difference."""
+        absent = Simulator(self.task, [self.system], seed, "channels").draw(0, 0, count).y[0]
+        return absent, absent + self.signal
 
     @cached_property
     def _second_moments(self) -> list[np.ndarray]:
@@ -96,5 +94,14 @@ def lumpy_scene(task: Task, system: System) -> Scene:
         raise ValueError("under Poisson noise, a negative signal needs an offset at least as large")
     peak = lumps.magnitude * blur.magnitude * lumps.width**2 / variance
     return Scene(
-        lumps.mean_count, lumps.slots, variance**0.5, peak, level, image, blur.width, blur.noise
+        task,
+        system,
+        lumps.mean_count,
+        lumps.slots,
+        variance**0.5,
+        peak,
+        level,
+        image,
+        blur.width,
+        blur.noise,
     )

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -10,10 +10,18 @@ import pytensor.tensor as pt
 from pydantic import Field, PositiveFloat
 from pytensor.tensor import TensorVariable
 
-from idealobs.models.components import Chord, Components, StandardNormal
+from idealobs.models.components import Amplitude, Chord, Components, StandardNormal
 from idealobs.models.entry import Entry, position
 from idealobs.models.objects import ObjectModel
 from idealobs.models.space import QUANTITIES, Space
+
+
+class Line(NamedTuple):
+    """signal = offset + u · direction, where u follows `amplitude`, or is 0 without one."""
+
+    offset: np.ndarray
+    direction: np.ndarray
+    amplitude: Amplitude | None
 
 
 class Signal(Entry):
@@ -25,15 +33,20 @@ class Signal(Entry):
     ) -> TensorVariable:
         """Add the signal to the current PyMC model, as a vector over the object's `variables`."""
 
+    @property
+    def adds_to(self) -> tuple[str, ...]:
+        """The names of the variables that it changes."""
+        return ()
+
+    def line(self, variables: tuple[str, ...]) -> Line | None:
+        """The signal as a point or a random place on a line, if it has that structure."""
+        return None
+
     def combine(self, background: TensorVariable, signal: TensorVariable) -> TensorVariable:
         return background + signal
 
     def combined_space(self, space: Space) -> Space:
         return space
-
-    def displace(self, background: Components, variables: tuple[str, ...]) -> Components | None:
-        """The components of background + signal, if the sum keeps that structure."""
-        return None
 
 
 def _unit(name: str, variables: tuple[str, ...]) -> np.ndarray:
@@ -60,10 +73,16 @@ class KnownSignal(FixedSignal):
     amounts: Annotated[dict[str, float], Field(min_length=1)]
 
     def value(self, variables: tuple[str, ...]) -> np.ndarray:
-        return np.sum([value * _unit(key, variables) for key, value in self.amounts.items()], 0)
+        return sum(
+            (self.amounts[k] * _unit(k, variables) for k in self.adds_to), np.zeros(len(variables))
+        )
 
-    def displace(self, background: Components, variables: tuple[str, ...]) -> Components:
-        return background.shifted(self.value(variables))
+    @property
+    def adds_to(self) -> tuple[str, ...]:
+        return tuple(name for name, amount in self.amounts.items() if amount)
+
+    def line(self, variables: tuple[str, ...]) -> Line:
+        return Line(self.value(variables), np.zeros(len(variables)), None)
 
 
 class NormalSignal(Signal):
@@ -80,12 +99,13 @@ class NormalSignal(Signal):
         vector = amount[..., None] * _unit(self.variable, variables)
         return pm.Deterministic(name, vector, dims=Space(variables).dims(name, dims))
 
-    def displace(self, background: Components, variables: tuple[str, ...]) -> Components:
+    @property
+    def adds_to(self) -> tuple[str, ...]:
+        return (self.variable,)
+
+    def line(self, variables: tuple[str, ...]) -> Line:
         unit = _unit(self.variable, variables)
-        centred = background.shifted(self.mean * unit)
-        if unit[background.bounded] and np.isfinite(background.lower):
-            return replace(centred, direction=self.sd * unit, amplitude=StandardNormal())
-        return replace(centred, covariances=centred.covariances + np.diag(self.sd**2 * unit))
+        return Line(self.mean * unit, self.sd * unit, StandardNormal())
 
 
 class Disk(Signal):
@@ -108,8 +128,12 @@ class Disk(Signal):
         vector = pt.sqrt(1 - offset**2)[..., None] * self._longest(variables)
         return pm.Deterministic(name, vector, dims=Space(variables).dims(name, dims))
 
-    def displace(self, background: Components, variables: tuple[str, ...]) -> Components:
-        return replace(background, direction=self._longest(variables), amplitude=Chord())
+    @property
+    def adds_to(self) -> tuple[str, ...]:
+        return (self.material,)
+
+    def line(self, variables: tuple[str, ...]) -> Line:
+        return Line(np.zeros(len(variables)), self._longest(variables), Chord())
 
 
 class WithSignal(ObjectModel):
@@ -133,7 +157,13 @@ class WithSignal(ObjectModel):
         return pm.Deterministic(name, x, dims=self.space.dims(name, dims))
 
     def components(self) -> Components | None:
-        background = self.background.components()
-        if background is None or background.amplitude is not None:
+        parts, line = self.background.components(), self.signal.line(self.variables)
+        if parts is None or parts.amplitude is not None or line is None:
             return None
-        return self.signal.displace(background, self.variables)
+        parts, direction = parts.shifted(line.offset), line.direction
+        moves_bound = direction[parts.bounded] and np.isfinite(parts.lower)
+        if line.amplitude == StandardNormal() and not (
+            moves_bound or direction[parts.free :].any()
+        ):
+            return replace(parts, covariances=parts.covariances + np.outer(direction, direction))
+        return replace(parts, direction=direction, amplitude=line.amplitude)

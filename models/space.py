@@ -32,9 +32,10 @@ class Space:
     def dims(self, name: str, leading: tuple[str, ...]) -> tuple[str, ...]:
         """Label the dimensions of the object `name` in the current model, after `leading`."""
         model = pm.modelcontext(None)
-        model.add_coord(QUANTITY, self.variables)
+        shared = tuple(model.coords.get(QUANTITY, self.variables)) == self.variables
+        model.add_coord(quantity := QUANTITY if shared else f"{name}_{QUANTITY}", self.variables)
         if not self.field_of_view:
-            return (*leading, QUANTITY)
+            return (*leading, quantity)
         model.add_coords(dict(zip(PIXELS, map(range, self.field_of_view), strict=True)))
         model.add_coord(f"{name}_blob", range(self.blobs))
-        return (*leading, f"{name}_blob", QUANTITY)
+        return (*leading, f"{name}_blob", quantity)

@@ -1,4 +1,4 @@
-"""Polychromatic X-ray transmission along one ray, with Poisson noise."""
+"""Polychromatic X-ray transmission along one ray."""
 
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -7,14 +7,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
-from pydantic import Field
+from pydantic import Field, PositiveFloat, model_validator
 from pytensor.tensor import TensorVariable
 
-from idealobs.models.attenuation import Attenuation, mass_attenuation
-from idealobs.models.counts import Counts, check_counts
+from idealobs.models.attenuation import Attenuation, Layers, air_kerma_ugy_mm2, mass_attenuation
+from idealobs.models.detectors import Detector, PhotonCounting
 from idealobs.models.entry import from_file
 from idealobs.models.space import QUANTITY, Space
-from idealobs.models.spectra import Exposure
+from idealobs.models.spectra import MAX_PHOTONS, Exposure, Spectrum
 from idealobs.models.systems import System
 
 ENERGY_BLOCK = 72  # grids are padded to a multiple, so that protocols share compiled code
@@ -22,18 +22,35 @@ MAX_EXPOSURES = 256
 
 
 class Spectral(System):
-    """y_i ~ Poisson( Σ_E N_i(E) · exp(−Σ_k μ_k(E) x_k) ).
+    """Measurement i records n_i(E) = N_i(E) · (exp(−Σ_k μ_k(E) x_k) + scatter_to_air) photons.
 
-    x_k is the thickness of basis material k in mm × g/ml, and N_i the spectrum that count i sees.
-    A task sets `materials` to its object's variables.
+    x_k is the thickness of basis material k in mm × g/ml, and N_i what it records in an air scan.
+    The `detector` turns them into y; by default y_i ~ Poisson(Σ_E n_i(E)). Every exposure's amount
+    is that of the beam behind the bowtie. A task sets `materials` to its object's variables.
 
     >>> Spectral(exposures=[Exposure(kvp=80, filters_mm={"Al": 2.5}, photons=2e6)]).coords
     {'measurement': ('exposure 1',)}
     """
 
+    unimodal = True
+
     exposures: Annotated[tuple[Exposure, ...], Field(min_length=1, max_length=MAX_EXPOSURES)]
+    detector: Detector = PhotonCounting()
+    bowtie_mm: Layers = Field(default_factory=dict)
+    scatter_to_air: Annotated[float, Field(ge=0, le=1)] = 0
+    ray_area_mm2: PositiveFloat | None = None
+    source_to_isocentre_mm: PositiveFloat = 595
     attenuation: Annotated[Attenuation | None, from_file("attenuation")] = None
     materials: tuple[str, ...] = ("water", "iodine")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for number, (output, chances) in enumerate(zip(self.outputs, self._chances, strict=True)):
+            for label, chance in chances.items():
+                if not chance @ output.photons > 0:
+                    what = f"fall in the bin {label}" if "keV" in label else "are recorded"
+                    raise ValueError(f"exposure {number + 1}: no photons {what}")
+        return self
 
     def add(
         self, x: TensorVariable, observed: Any = None, name: str = "y", dims: tuple[str, ...] = ()
@@ -41,27 +58,79 @@ class Spectral(System):
         variables = pm.modelcontext(None).coords.get(QUANTITY, self.materials)
         mu = self.on(Space(tuple(variables))).mu  # matched by name to the model's objects
         padding = (0, 0), (0, -len(self.energy_kev) % ENERGY_BLOCK)
-        spectra = pm.Data(f"{name}_spectra", np.pad(self.spectra, padding))
-        mu = pm.Data(f"{name}_attenuation", np.pad(mu, padding))
-        mean = pt.exp(-x @ mu) @ spectra.T
-        return Counts(name, mean, observed=observed, dims=self._dims(name, dims))
+        transmitted = pt.exp(-x @ pm.Data(f"{name}_attenuation", np.pad(mu, padding)))
+
+        def moment(power: int) -> TensorVariable:
+            in_air = self.spectra * self.energy_kev**power
+            scatter = pm.Data(f"{name}_scatter_{power}", self.scatter_to_air * in_air.sum(1))
+            in_air = pm.Data(f"{name}_spectra_{power}", np.pad(in_air, padding))
+            return transmitted @ in_air.T + scatter
+
+        return self.detector.add(name, moment, observed=observed, dims=self._dims(name, dims))
+
+    @cached_property
+    def outputs(self) -> list[Spectrum]:
+        """Each exposure's `output`, behind the bowtie."""
+        return [exposure.output.filtered(self.bowtie_mm) for exposure in self.exposures]
+
+    def photons_per(self, unit: str, index: int) -> float:
+        """The ray's photons in one `photons`, `mas` or `air_kerma_ugy` of an exposure."""
+        output = self.outputs[index]
+        if unit == "photons":
+            return 1.0
+        if self.ray_area_mm2 is None:
+            raise ValueError("mAs and air kerma need ray_area_mm2, the ray's area at the isocentre")
+        if unit == "air_kerma_ugy":
+            kerma = np.average(air_kerma_ugy_mm2(output.energy_kev), weights=output.photons)
+            return float(self.ray_area_mm2 / kerma)
+        if not self.exposures[index].calibrated:
+            raise ValueError(f"exposure {index + 1}: mAs needs kvp, or photons_per_mas_mm2")
+        return output.photons.sum() * self.ray_area_mm2 * (1000 / self.source_to_isocentre_mm) ** 2
+
+    @cached_property
+    def beams(self) -> list[Spectrum]:
+        """The photons that each exposure sends into the patient along the ray."""
+        beams = []
+        for index, exposure in enumerate(self.exposures):
+            if exposure.dose_share or not exposure.amounts:
+                raise ValueError(
+                    f"exposure {index + 1} needs photons, mas or air_kerma_ugy, unless the study "
+                    "has a [dose] budget"
+                )
+            ((unit, amount),) = exposure.amounts.items()
+            if (photons := amount * self.photons_per(unit, index)) > MAX_PHOTONS:
+                raise ValueError(
+                    f"exposure {index + 1} is over the limit of {MAX_PHOTONS:g} photons"
+                )
+            beams.append(self.outputs[index].scaled_to(photons))
+        return beams
+
+    @cached_property
+    def _chances(self) -> list[dict[str, np.ndarray]]:
+        pairs = zip(self.outputs, self.exposures, strict=True)
+        return [self.detector.chances(output, e.thresholds_kev) for output, e in pairs]
 
     @cached_property
     def energy_kev(self) -> np.ndarray:
         """Every energy at which some exposure has photons."""
-        beams = [exposure.beam for exposure in self.exposures]
-        return np.unique(np.concatenate([beam.energy_kev[beam.photons > 0] for beam in beams]))
+        return np.unique(np.concatenate([s.energy_kev[s.photons > 0] for s in self.outputs]))
+
+    def on_grid(self, spectrum: Spectrum) -> np.ndarray:
+        """The photons of one of the system's spectra, at each of `energy_kev`."""
+        lit, row = spectrum.photons > 0, np.zeros(len(self.energy_kev))
+        row[np.searchsorted(self.energy_kev, spectrum.energy_kev[lit])] = spectrum.photons[lit]
+        return row
 
     @cached_property
     def spectra(self) -> np.ndarray:
         """N_i(E), of shape (measurements, energies)."""
-        rows = []
-        for exposure in self.exposures:
-            for photons in exposure.windows.values():
-                lit, row = photons > 0, np.zeros(len(self.energy_kev))
-                row[np.searchsorted(self.energy_kev, exposure.beam.energy_kev[lit])] = photons[lit]
-                rows.append(row)
-        return np.array(rows)
+        return np.array(
+            [
+                self.on_grid(beam.changed(photons=beam.photons * chance))
+                for beam, chances in zip(self.beams, self._chances, strict=True)
+                for chance in chances.values()
+            ]
+        )
 
     @cached_property
     def mu(self) -> np.ndarray:
@@ -72,9 +141,9 @@ class Spectral(System):
     @property
     def coords(self) -> dict[str, Any]:
         labels = tuple(
-            f"exposure {number}" + ("" if exposure.thresholds_kev is None else f" {label}")
-            for number, exposure in enumerate(self.exposures, 1)
-            for label in exposure.windows
+            f"exposure {number} {label}".strip()
+            for number, chances in enumerate(self._chances, 1)
+            for label in chances
         )
         return {"measurement": labels}
 
@@ -84,14 +153,29 @@ class Spectral(System):
         return system
 
     def checked(self, y: ArrayLike) -> np.ndarray:
-        counts = super().checked(y)
-        check_counts(counts)
-        return counts
+        values = super().checked(y)
+        self.detector.check(values)
+        return values
+
+    def check(self) -> None:
+        self.beams  # noqa: B018
+
+    def at_dose(self, factor: float) -> Self:
+        pairs = zip(self.exposures, self.beams, strict=True)
+        return self.changed(
+            exposures=[e.giving(photons=factor * b.photons.sum()) for e, b in pairs]
+        )
+
+    def smoothed(self) -> Self:
+        return self.changed(
+            exposures=[
+                e.changed(spectrum=e.spectrum.binned()) if e.spectrum else e for e in self.exposures
+            ]
+        )
 
     def resolved(self) -> "Spectral":
         table = dict(zip(self.materials, self.mu, strict=True))
-        return Spectral(
+        return self.changed(
             exposures=tuple(exposure.resolved() for exposure in self.exposures),
             attenuation=Attenuation(energy_kev=self.energy_kev, materials=table),
-            materials=self.materials,
         )

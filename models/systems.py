@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.op import RandomVariable
 
 from idealobs.models.checks import checked_images, checked_rows
 from idealobs.models.entry import Entry
@@ -26,6 +27,7 @@ class System(Entry):
     """Physical parameters enter the model as `pm.Data`, so one compilation serves all values."""
 
     kind: ClassVar[str] = QUANTITIES  # of the objects that it can image
+    unimodal: ClassVar[bool] = False  # whether a normal prior gives a posterior with one mode
 
     @property
     @abstractmethod
@@ -50,6 +52,17 @@ class System(Entry):
         """The system as a Gaussian blur, if it is one."""
         return None
 
+    def check(self) -> None:
+        """Raise if something that is needed to image is still unset."""
+
+    def at_dose(self, factor: float) -> Self:
+        """This system with `factor` times the photons."""
+        raise ValueError(f"a {type(self).__name__} system has no dose to change")
+
+    def smoothed(self) -> Self:
+        """Nearly this system, with any steps in how it depends on its parameters made ramps."""
+        return self
+
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.coords.values()))
@@ -63,7 +76,9 @@ class System(Entry):
     def distribution(self, x: TensorVariable) -> TensorVariable:
         """y given a batch of objects of any length, outside any model."""
         with pm.Model(coords={"case": [0]}, model=None):
-            node = self.add(x, dims=("case",)).owner
+            y = self.add(x, dims=("case",))
+        if not isinstance((node := y.owner).op, RandomVariable):
+            return y
         return node.op(*node.op.dist_params(node), rng=node.inputs[0], return_next_rng=True)[1]
 
     def _dims(self, name: str, dims: tuple[str, ...]) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
+from idealobs.models.agents import WithoutAgents, new_agents
 from idealobs.models.objects import ObjectModel
 from idealobs.models.signals import FixedSignal, Signal, WithSignal
 from idealobs.models.systems import System
@@ -32,8 +33,11 @@ class Task:
 
     @classmethod
     def detection(cls, background: ObjectModel, signal: Signal) -> Self:
+        """A material that the signal adds and the background lacks becomes a further variable."""
         if signal.kind != (kind := background.space.kind):
             raise ValueError(f"this signal is added to {signal.kind}, but the object is {kind}")
+        if agents := new_agents(signal.adds_to, background.variables):
+            background = WithoutAgents(background=background, agents=agents)
         with pm.Model(model=None):
             signal.add(background.variables)  # a signal that does not fit fails here
         return cls(background, WithSignal(background=background, signal=signal))
@@ -47,11 +51,30 @@ class Task:
         return self.h0, self.h1
 
     @property
+    def agents(self) -> tuple[str, ...]:
+        """The last variables, if they are materials that only the signal contains."""
+        return self.h0.agents if isinstance(self.h0, WithoutAgents) else ()
+
+    @property
+    def background(self) -> ObjectModel:
+        """H0 as it was stated, without any agents."""
+        return self.h0.background if isinstance(self.h0, WithoutAgents) else self.h0
+
+    @property
     def signal(self) -> Signal | None:
         """The signal, if H1 is H0 plus one."""
         if isinstance(self.h1, WithSignal) and self.h1.background is self.h0:
             return self.h1.signal
         return None
+
+    @property
+    def refit_count(self) -> int:
+        return max(self.background.refit_count, self.h1.refit_count)
+
+    def refitted(self, number: int) -> "Task":
+        if self.signal:
+            return Task.detection(self.background.refitted(number), self.signal)
+        return Task(self.h0.refitted(number), self.h1.refitted(number))
 
     def bind(self, system: System) -> System:
         """The system, set up for this task's objects."""

@@ -7,9 +7,10 @@ import numpy as np
 from pydantic import Field
 from scipy.ndimage import gaussian_filter
 
-from idealobs.models.decomposition import AIR_HU
-from idealobs.models.rays import Image, RayPopulation
-from idealobs.models.simulation import stream
+from idealobs.models.decomposition import AIR_HU, material_maps
+from idealobs.models.drawing import stream
+from idealobs.models.fitted import USUAL_COMPONENTS, ComponentCount, Refits
+from idealobs.models.rays import RayPopulation, Slice
 
 PIXELS = 250
 PIXEL_MM = 2.0
@@ -19,14 +20,17 @@ class Torso(RayPopulation):
     """Rays through `patients` generated slices, from the lower chest to the abdomen."""
 
     patients: Annotated[int, Field(ge=1, le=10_000)] = 100
+    mixture_components: ComponentCount = USUAL_COMPONENTS
+    refits: Refits = 0
 
     @property
-    def image_count(self) -> int:
-        return self.patients
+    def owners(self) -> range:
+        return range(self.patients)
 
-    def images(self) -> Iterator[Image]:
-        for patient in range(self.patients):
-            yield torso_slice(stream(self.seed, "torso", patient)), (PIXEL_MM, PIXEL_MM)
+    def slices(self) -> Iterator[Slice]:
+        for patient in self.owners:
+            hu = torso_slice(stream(self.seed, "torso", patient))
+            yield Slice(material_maps(hu), (PIXEL_MM, PIXEL_MM))
 
 
 def torso_slice(rng: np.random.Generator) -> np.ndarray:

@@ -9,7 +9,11 @@ ZOO = {
         "normal": "idealobs.models.mixture:MultivariateNormal",
         "gaussian-mixture": "idealobs.models.mixture:GaussianMixture",
         "torso": "idealobs.models.torso:Torso",
-        "ct-slice": "idealobs.models.ct_slice:CtSlice",
+        "ct-slice": "idealobs.models.ct:CtSlice",
+        "ct-series": "idealobs.models.ct:CtSeries",
+        "ct-pairs": "idealobs.models.ct:CtPairs",
+        "material-maps": "idealobs.models.material_maps:MaterialMaps",
+        "samples": "idealobs.models.samples:Samples",
         "lumpy": "idealobs.models.lumpy:Lumpy",
     },
     "signal": {

@@ -1,6 +1,7 @@
 from .auc import Difference as Difference
 from .auc import Roc as Roc
 from .auc import compare as compare
+from .auc import expected_auc as expected_auc
 from .auc import roc as roc
 from .calibration import calibration_slope as calibration_slope
 from .catalogue import ideal_observer as ideal_observer
@@ -13,10 +14,13 @@ from .channels import MatrixChannels as MatrixChannels
 from .channels import PlsChannels as PlsChannels
 from .channels import SvdChannels as SvdChannels
 from .consistency import consistency_checks as consistency_checks
+from .cramer_rao import cramer_rao as cramer_rao
 from .known_background import KnownBackgroundCio as KnownBackgroundCio
 from .learned import LearnedCio as LearnedCio
 from .mrmc import one_shot as one_shot
 from .sampled import algorithm_1 as algorithm_1
 from .sampled import extrinsic_log_lr as extrinsic_log_lr
 from .sampled import sampled_intrinsic_log_lr as sampled_intrinsic_log_lr
+from .stacks import Region as Region
+from .stacks import Stacks as Stacks
 from .training import Training as Training

@@ -1,6 +1,6 @@
 """ROC curves, and the AUC with DeLong's variance, in O(n log n). Ties count one half."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,12 @@ class Roc:
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         return interval(self.auc, self.se, min(map(len, self.placements)), level)
+
+    def clustered(self, size: int) -> "Roc":
+        """With each `size` consecutive cases of a class counted as one, since they are
+        dependent."""
+        absent, present = (values.reshape(-1, size).mean(1) for values in self.placements)
+        return replace(self, se=_standard_error(absent, present), placements=(absent, present))
 
     def curve(self, points: int | None = None) -> xr.Dataset:
         """`fpf` and `tpf` at every threshold, or at about `points` of each class's quantiles."""
@@ -63,6 +69,18 @@ def roc(ratings: ArrayLike | xr.Dataset, truth: ArrayLike) -> Roc:
         above[own][orders[own]] = ranks / (2 * len(ranked[other]))
     placements = 1 - above[0], above[1]
     return Roc(float(placements[1].mean()), _standard_error(*placements), placements, ranked)
+
+
+def expected_auc(log_lr: ArrayLike) -> float:
+    """The AUC that true log LRs imply, from equally many cases of each class, without their truth.
+
+    Each case counts in both classes, weighted by its posterior probabilities. That is continuous in
+    the ratios and far less noisy than counting, so it is what a search maximises.
+    """
+    ordered = np.sort(log_lr)
+    present, absent = expit(ordered), expit(-ordered)
+    absent_above = absent[::-1].cumsum()[::-1] - absent / 2
+    return float(1 - present @ absent_above / (present.sum() * absent.sum()))
 
 
 def compare(first: Roc, second: Roc) -> Difference:

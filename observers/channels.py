@@ -8,11 +8,12 @@ import numpy as np
 from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, PositiveFloat, PositiveInt
 from scipy.special import eval_laguerre
 
+from idealobs.models.ensemble import Ensemble
 from idealobs.models.entry import Entry, from_file
-from idealobs.models.scene import Scene, lumpy_scene
-from idealobs.models.simulation import Simulator
+from idealobs.models.scene import lumpy_scene
 from idealobs.models.systems import System
 from idealobs.models.task import Task
+from idealobs.models.zoo import entry_name
 
 MAX_CHANNELS = 500
 DEPENDENT = 1e-6  # the smallest singular value allowed of unit-norm channels
@@ -26,11 +27,17 @@ Frequencies = Annotated[
 class Channels(Entry):
     def build(self, task: Task, system: System, seed: int = 0) -> np.ndarray:
         """Unit-norm templates of shape (channel, row, column)."""
-        scene = lumpy_scene(task, system)
-        return independent(self._templates(scene, task, system, seed), scene.shape)
+        return self.on(lumpy_scene(task, system), seed)
+
+    def on(self, scene: Ensemble, seed: int = 0) -> np.ndarray:
+        return independent(self._templates(scene, seed), scene.shape)
+
+    def describe(self) -> str:
+        numbers = (f"{k} {v:.3g}" for k, v in self if isinstance(v, int | float))
+        return ", ".join([f"{entry_name(self)} channels", *numbers])
 
     @abstractmethod
-    def _templates(self, scene: Scene, task: Task, system: System, seed: int) -> np.ndarray: ...
+    def _templates(self, scene: Ensemble, seed: int) -> np.ndarray: ...
 
 
 def independent(templates: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -52,7 +59,7 @@ def independent(templates: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return flat.reshape(-1, *shape)
 
 
-def _offsets(scene: Scene) -> np.ndarray:
+def _offsets(scene: Ensemble) -> np.ndarray:
     """(2, row, column): each pixel's place relative to the signal."""
     return np.indices(scene.shape) + 0.5 - np.reshape(scene.signal_centre, (2, 1, 1))
 
@@ -62,7 +69,9 @@ class SvdChannels(Channels):
 
     count: Count = 80
 
-    def _templates(self, scene: Scene, task: Task, system: System, seed: int) -> np.ndarray:
+    def _templates(self, scene: Ensemble, seed: int) -> np.ndarray:
+        if scene.blur_width is None:
+            raise ValueError("SVD channels need a system with a known Gaussian blur")
         if self.count > scene.signal.size:
             raise ValueError(
                 f"an image of {scene.signal.size} pixels has no {self.count} SVD channels; "
@@ -82,22 +91,21 @@ class SvdChannels(Channels):
 
 
 class PlsChannels(Channels):
-    """Partial least squares weights for the truth, from noisy training `images` with and without
-    the signal. Each image serves in both classes, so noise does not blur the first channel."""
+    """Partial least squares weights for the truth, from up to so many noisy training `images` of
+    each class."""
 
     count: Annotated[int, Field(ge=1, le=100)] = 10
     images: Annotated[int, Field(ge=2, le=20_000)] = 2000
 
-    def _templates(self, scene: Scene, task: Task, system: System, seed: int) -> np.ndarray:
+    def _templates(self, scene: Ensemble, seed: int) -> np.ndarray:
         from sklearn.cross_decomposition import PLSRegression
 
-        if self.images < 2 * self.count:
-            raise ValueError(f"{self.images} training images are too few for {self.count} channels")
-        absent = Simulator(task, [system], seed, "channels").draw(0, 0, self.images).y[0]
-        data = np.concatenate([absent, absent + scene.signal]).reshape(2 * self.images, -1)
-        fit = PLSRegression(self.count, scale=False, copy=False).fit(
-            data, np.repeat([0.0, 1.0], self.images)
-        )
+        classes = scene.examples(self.images, seed)
+        if (fewest := min(map(len, classes))) < 2 * self.count:
+            raise ValueError(f"{fewest} training images are too few for {self.count} channels")
+        data = np.concatenate(classes).reshape(-1, scene.signal.size)
+        truth = np.repeat([0.0, 1.0], list(map(len, classes)))
+        fit = PLSRegression(self.count, scale=False, copy=False).fit(data, truth)
         return fit.x_weights_.T
 
 
@@ -107,7 +115,15 @@ class LaguerreGaussChannels(Channels):
     count: Count = 10
     width: PositiveFloat = 15
 
-    def _templates(self, scene: Scene, task: Task, system: System, seed: int) -> np.ndarray:
+    def open_choices(self, side: int, most: int) -> list[Channels]:
+        """Values to try for whatever was not stated, on images of so many pixels a side."""
+        tries: dict[str, Any] = {
+            "count": sorted({min(count, most) for count in (1, 3, 6, 10)}),
+            "width": [float(f"{width:.3g}") for width in np.geomspace(2, max(side, 2), 12)],
+        } | {key: [getattr(self, key)] for key in self.model_fields_set}
+        return [self.changed(count=n, width=width) for n, width in product(*tries.values())]
+
+    def _templates(self, scene: Ensemble, seed: int) -> np.ndarray:
         x = 2 * np.pi * (_offsets(scene) ** 2).sum(0) / self.width**2
         return np.exp(-x / 2) * eval_laguerre(np.arange(self.count)[:, None, None], x)
 
@@ -118,7 +134,7 @@ class GaborChannels(Channels):
     frequencies_per_pixel: Frequencies = (3 / 128, 3 / 64, 3 / 32, 3 / 16)
     orientations: Annotated[int, Field(ge=1, le=12)] = 5
 
-    def _templates(self, scene: Scene, task: Task, system: System, seed: int) -> np.ndarray:
+    def _templates(self, scene: Ensemble, seed: int) -> np.ndarray:
         rows, columns = _offsets(scene)
         angles = np.arange(self.orientations) * np.pi / self.orientations
         templates = []
@@ -140,7 +156,7 @@ class DogChannels(Channels):
     ratio: Annotated[float, Field(gt=1)] = 1.4
     bandwidth: Annotated[float, Field(gt=1)] = 1.67
 
-    def _templates(self, scene: Scene, task: Task, system: System, seed: int) -> np.ndarray:
+    def _templates(self, scene: Ensemble, seed: int) -> np.ndarray:
         radius2 = (_offsets(scene) ** 2).sum(0)
         sigma = self.first_per_pixel * self.ratio ** np.arange(1, self.count + 1)[:, None, None]
         wide, narrow = (
@@ -173,5 +189,5 @@ class MatrixChannels(Channels):
         Field(alias="file"),
     ]
 
-    def _templates(self, scene: Scene, task: Task, system: System, seed: int) -> np.ndarray:
+    def _templates(self, scene: Ensemble, seed: int) -> np.ndarray:
         return self.matrix

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from idealobs.inference.lumpy.evidence import TOLERANCE, LumpyChains
-from idealobs.models.simulation import mean_measurer
+from idealobs.models.measuring import mean_measurer
 from idealobs.observers import linear
 from idealobs.observers import methods as m
 from idealobs.observers.known_background import KnownBackgroundCio

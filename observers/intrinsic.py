@@ -13,6 +13,9 @@ from idealobs.observers.scores import scores
 def intrinsic_log_lr(task: Task, x: ArrayLike) -> xr.Dataset:
     """In closed form, or by quadrature over the amplitude of a signal that has none."""
     x, densities = checked_rows(x, task.variables), []
+    if task.agents:  # no H0 object has any, and every H1 object has some
+        present = x[:, -len(task.agents) :].any(1)
+        return scores(np.where(present, np.inf, -np.inf), np.zeros(len(x)))
     for population in task.populations:
         if (parts := population.components()) is None:
             raise ValueError(f"{type(population).__name__} does not declare normal components")

@@ -16,9 +16,10 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from idealobs.inference.bridge import Trace, run_chains
+from idealobs.models.drawing import NUMPY, case_stream, stream
+from idealobs.models.measuring import object_batch
 from idealobs.models.noise import GaussianNoise
 from idealobs.models.scene import Scene
-from idealobs.models.simulation import NUMPY, case_stream, object_batch, stream
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 from idealobs.observers.scores import evidence_scores, scores

@@ -23,8 +23,8 @@ from scipy.linalg import null_space
 
 from idealobs.inference.batches import map_batches
 from idealobs.models.checks import checked_images, refuse
+from idealobs.models.drawing import stream
 from idealobs.models.noise import Noise
-from idealobs.models.simulation import stream
 from idealobs.observers.channels import independent
 from idealobs.observers.density_network import Ensemble, Layers, log_density, train
 from idealobs.observers.scores import scores

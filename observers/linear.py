@@ -1,39 +1,28 @@
-"""Linear observers on images: Hotelling, channelized Hotelling and non-prewhitening.
-
-They use the population's exact mean and covariance, so they need no training images.
-"""
+"""Linear observers on images: Hotelling, channelized Hotelling and non-prewhitening."""
 
 import numpy as np
 import xarray as xr
-from scipy.sparse.linalg import LinearOperator, cg
 
-from idealobs.models.scene import Scene
+from idealobs.models.ensemble import Ensemble
 from idealobs.observers.scores import scores
 
 EYE_PEAK_PER_PIXEL = 0.1  # 4 cycles a degree, with a pixel of 0.025°
 EYE_EXPONENT = 1.3
 
 
-def linear_scores(scene: Scene, template: np.ndarray, images: np.ndarray) -> xr.Dataset:
+def linear_scores(scene: Ensemble, template: np.ndarray, images: np.ndarray) -> xr.Dataset:
     """The template's output, scaled to be the log LR if that output were normal."""
     shift, variance = np.vdot(template, scene.signal), np.vdot(template, scene.covariance(template))
     output = np.tensordot(images, template, 2) - np.vdot(template, scene.mean_background)
     return scores(shift / variance * (output - shift / 2), np.zeros(len(images)))
 
 
-def hotelling_template(scene: Scene) -> np.ndarray:
-    """K⁻¹ s, by conjugate gradients. K is never formed."""
-    size = scene.signal.size
-    covariance = LinearOperator(
-        (size, size), lambda v: scene.covariance(v.reshape(scene.shape)).ravel(), dtype=float
-    )
-    template, failed = cg(covariance, scene.signal.ravel(), rtol=1e-9, maxiter=50_000)
-    if failed:
-        raise ValueError("the images' covariance is too ill-conditioned for the Hotelling observer")
-    return template.reshape(scene.shape)
+def hotelling_template(scene: Ensemble) -> np.ndarray:
+    """K⁻¹ s."""
+    return scene.solve(scene.signal)
 
 
-def channelized_template(scene: Scene, channels: np.ndarray) -> np.ndarray:
+def channelized_template(scene: Ensemble, channels: np.ndarray) -> np.ndarray:
     """Tᵀ (T K Tᵀ)⁻¹ T s."""
     covariance = np.tensordot(channels, scene.covariance(channels), ((1, 2), (1, 2)))
     return np.tensordot(
@@ -41,7 +30,9 @@ def channelized_template(scene: Scene, channels: np.ndarray) -> np.ndarray:
     )
 
 
-def eye_filtered_template(scene: Scene, peak_per_pixel: float = EYE_PEAK_PER_PIXEL) -> np.ndarray:
+def eye_filtered_template(
+    scene: Ensemble, peak_per_pixel: float = EYE_PEAK_PER_PIXEL
+) -> np.ndarray:
     """The signal filtered twice by E(f) = f^1.3 exp(−c f²), with c set by the peak frequency."""
     padded = [2 * side for side in scene.shape]
     f = np.hypot(np.fft.fftfreq(padded[0])[:, None], np.fft.rfftfreq(padded[1])) / peak_per_pixel

@@ -93,6 +93,11 @@ PLAIN = Need(
     "untruncated Gaussian mixtures under both hypotheses",
     lambda task, _: all(plain_mixture(population) for population in task.populations),
 )
+UNIMODAL = Need("a system with one solution for each object", lambda _, system: system.unimodal)
+NO_AGENTS = Need("a signal made of the background's materials", lambda task, _: not task.agents)
+AGENTS = Need(
+    "a signal with a material that the background lacks", lambda task, _: bool(task.agents)
+)
 FEW_VARIABLES = Need(
     f"at most {MAX_VARIABLES} variables", lambda task, _: len(task.variables) <= MAX_VARIABLES
 )

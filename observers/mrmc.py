@@ -5,15 +5,15 @@ case. It is unbiased, so it can be negative.
 """
 
 from collections.abc import Iterable
-from itertools import permutations
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.stats import kendalltau
 
 from idealobs.observers.auc import roc
-from idealobs.observers.scores import labelled
 
 
 class OneShot(NamedTuple):
@@ -28,52 +28,77 @@ class OneShot(NamedTuple):
         return float(np.sqrt(self.variance)) if self.variance >= 0 else np.nan
 
 
+class _Reading(NamedTuple):
+    """One reader's ratings. `weights` is 1/n for each of the n rated cases of a class, else 0."""
+
+    reader: int
+    ratings: np.ndarray
+    weights: np.ndarray
+    placements: np.ndarray
+    auc: float
+
+
 def one_shot(
     ratings: Iterable[Any], truth: ArrayLike, minus: Iterable[Any] | None = None
 ) -> OneShot:
-    """`ratings` is (reader, case): every reader rates every case. With `minus`, a second modality's
-    ratings by the same readers, the result is for the difference."""
-    modalities = [
-        np.array([labelled(reader, truth)[0] for reader in r])
-        for r in (ratings, minus)
-        if r is not None
-    ]
-    if any(len(r) < 2 or r.shape != modalities[0].shape for r in modalities):
-        raise ValueError("the ratings must be (reader, case), with the same two or more readers")
+    """`ratings` is (reader, case), with NaN where a reader did not rate a case. With `minus`, a
+    second modality's ratings in the same layout, the result is for the difference.
+
+    A modality with one reader has only the variance over cases.
+    """
     truth = np.asarray(truth)
-    readings = [[(reader, roc(reader, truth).placements) for reader in r] for r in modalities]
+    modalities = [
+        np.array([row["log_lr"] if isinstance(row, xr.Dataset) else row for row in rows], float)
+        for rows in (ratings, minus)
+        if rows is not None
+    ]
+    if any(r.shape != (len(modalities[0]), len(truth)) for r in modalities):
+        raise ValueError("the ratings must be (reader, case), with the same readers and cases")
+    readings = [
+        [_reading(k, row, truth) for k, row in enumerate(rows) if not np.isnan(row).all()]
+        for rows in modalities
+    ]
     signed = list(zip((1, -1), readings, strict=False))
-    value = sum(sign * np.mean([p[1].mean() for _, p in readers]) for sign, readers in signed)
-    unshared = sum(
-        sign
-        * other_sign
-        * np.mean(
-            [_unshared(*one[i], *other[j], truth == 1) for i, j in permutations(range(len(one)), 2)]
-        )
-        for sign, one in signed
-        for other_sign, other in signed
-    )
+    value = sum(sign * np.mean([one.auc for one in readers]) for sign, readers in signed)
+    unshared = 0.0
+    for (sign, first), (other_sign, second) in product(signed, repeat=2):
+        pairs = list(product(first, second))
+        pairs = [(a, b) for a, b in pairs if a.reader != b.reader] or pairs
+        total, weight = np.sum([_unshared(a, b, truth == 1) for a, b in pairs], 0)
+        unshared += sign * other_sign * total / weight
     variance = float(value**2 - unshared)
     return OneShot(float(value), 0.0 if abs(variance) < 1e-15 else variance)
 
 
-def _unshared(
-    a: np.ndarray,
-    a_placements: tuple[np.ndarray, ...],
-    b: np.ndarray,
-    b_placements: tuple[np.ndarray, ...],
-    present: np.ndarray,
-) -> float:
-    """The mean of success_a(i, j) · success_b(i′, j′) over i ≠ i′ and j ≠ j′."""
-    n0, n1 = map(len, a_placements)
-    pairs, auc_a, auc_b = n0 * n1, a_placements[1].mean(), b_placements[1].mean()
-    same_absent = n1**2 * (a_placements[0] @ b_placements[0])
-    same_present = n0**2 * (a_placements[1] @ b_placements[1])
-    # A success is (1 + sign) / 2, and the signs' products add up to Kendall's concordance.
-    across = _concordance(a, b) - sum(_concordance(a[k], b[k]) for k in (present, ~present))
-    same_pair = (pairs * (2 * auc_a + 2 * auc_b - 1) + across) / 4
-    total = pairs**2 * auc_a * auc_b - same_absent - same_present + same_pair
-    return total / (pairs * (n0 - 1) * (n1 - 1))
+def _reading(reader: int, ratings: np.ndarray, truth: np.ndarray) -> _Reading:
+    rated = ~np.isnan(ratings)
+    curve = roc(ratings[rated], truth[rated])
+    weights, placements = np.zeros((2, len(truth)))
+    for label, own in enumerate(curve.placements):
+        weights[rated & (truth == label)], placements[rated & (truth == label)] = 1 / len(own), own
+    return _Reading(reader, ratings, weights, placements, curve.auc)
+
+
+def _unshared(a: _Reading, b: _Reading, present: np.ndarray) -> tuple[float, float]:
+    """The weighted sum of success_a(i, j) · success_b(i′, j′) over i ≠ i′ and j ≠ j′, and of 1."""
+    both = a.weights * b.weights
+    share0, share1 = both[~present].sum(), both[present].sum()
+    total = a.auc * b.auc - both @ (a.placements * b.placements)
+    if share0 and share1:
+        # A success is (1 + sign) / 2, and the signs' products add up to Kendall's concordance.
+        x, y, present = a.ratings[both > 0], b.ratings[both > 0], present[both > 0]
+        pairs = float(present.sum()) * (~present).sum()
+        across = _concordance(x, y) - sum(_concordance(x[k], y[k]) for k in (present, ~present))
+        aucs = a.auc + b.auc
+        if not np.array_equal(a.weights, b.weights):
+            aucs = sum(_successes(values, present) for values in (x, y)) / pairs
+        total += share0 * share1 * (2 * aucs - 1 + across / pairs) / 4
+    return total, (1 - share0) * (1 - share1)
+
+
+def _successes(ratings: np.ndarray, present: np.ndarray) -> float:
+    absent = np.sort(ratings[~present])
+    return sum(np.searchsorted(absent, ratings[present], s).sum() for s in ("left", "right")) / 2
 
 
 def _concordance(a: np.ndarray, b: np.ndarray) -> float:

@@ -8,6 +8,8 @@ from idealobs.observers.methods import Method, Observer, Scorer, Setup
 from idealobs.observers.sampled import algorithm_1, sampled_intrinsic_log_lr
 from idealobs.observers.scores import evidence_scores
 
+AGENT_METHOD = "presence of the agent"
+
 
 def _intrinsic(setup: Setup) -> Scorer:
     return lambda cases: intrinsic_log_lr(setup.task, cases.data)
@@ -33,13 +35,19 @@ def _algorithm_1(setup: Setup) -> Scorer:
 
 OBJECT_METHODS = (
     Method("closed form", (m.PLAIN, m.LINEAR), _closed_form, TOLERANCE),
-    Method("per-component Laplace", (m.COMPONENTS, m.FEW_VARIABLES), _per_component, TOLERANCE),
+    Method(
+        "per-component Laplace",
+        (m.COMPONENTS, m.FEW_VARIABLES, m.UNIMODAL),
+        _per_component,
+        TOLERANCE,
+    ),
 )
 OBJECT_OBSERVERS = {
     "intrinsic": Observer(
         m.OBJECTS,
         "sees the object itself, without noise. Its AUC is the ceiling for every system.",
         (
+            Method(AGENT_METHOD, (m.AGENTS,), _intrinsic, TOLERANCE),
             Method("closed form", (m.NO_AMPLITUDE,), _intrinsic, TOLERANCE),
             Method("quadrature", (m.COMPONENTS,), _intrinsic, TOLERANCE),
         ),
@@ -47,12 +55,19 @@ OBJECT_OBSERVERS = {
     "intrinsic-sampled": Observer(
         m.OBJECTS,
         "sees the object itself, and estimates the intrinsic ratio from 1,000 random signals.",
-        (Method("equation 18", (m.COMPONENTS, m.SIGNAL), _equation_18, random=True),),
+        (Method("equation 18", (m.COMPONENTS, m.SIGNAL, m.NO_AGENTS), _equation_18, random=True),),
     ),
     "algorithm-1": Observer(
         m.DATA,
         "is Xu and Noo's published estimator. It fits one normal to the posterior, and under a "
         "mixture its error can be far larger than it states.",
-        (Method("one Laplace fit, equation 19", (m.COMPONENTS,), _algorithm_1, random=True),),
+        (
+            Method(
+                "one Laplace fit, equation 19",
+                (m.COMPONENTS, m.NO_AGENTS),
+                _algorithm_1,
+                random=True,
+            ),
+        ),
     ),
 }

@@ -23,7 +23,7 @@ from idealobs.inference.graph import log_density
 from idealobs.inference.laplace_adapter import laplace
 from idealobs.inference.results import CHAINS
 from idealobs.models.checks import checked_rows
-from idealobs.models.simulation import case_stream, sampler
+from idealobs.models.drawing import case_stream, sampler
 from idealobs.models.systems import System
 from idealobs.models.task import LOG_RATIO, MEASURED, Task
 from idealobs.observers.intrinsic import intrinsic_log_lr, refuse_impossible
@@ -56,6 +56,8 @@ def extrinsic_log_lr(
     With `signal_draws`, the intrinsic ratio is itself estimated by equation 18 (equation 19). The
     error allows for the chains' autocorrelation, but not for a sampler that is only approximate.
     """
+    if task.agents:
+        raise ValueError(f"no H0 object has {task.agents[0]}, so this average fails; use `ideal`")
     if f"{name}_background" in idata["posterior"]:
         raise ValueError("these draws are from the H1 model; the average is over pr(x | y, H0)")
     # A lumpy background has no density ratio, but its model has each draw's own (equation 4).

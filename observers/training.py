@@ -6,8 +6,10 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from idealobs.models.drawing import stream
 from idealobs.models.entry import Entry
-from idealobs.models.simulation import Simulator, mean_measurer, stream
+from idealobs.models.measuring import mean_measurer
+from idealobs.models.simulation import Simulator
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 

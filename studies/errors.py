@@ -18,7 +18,8 @@ def explain(error: Exception) -> str:
     if first["type"] == "missing":
         message = "this key is required"
     elif first["type"] in ("union_tag_not_found", "union_tag_invalid", "model_attributes_type"):
-        message = 'must be a table that names a known model, such as { model = "poisson" }'
+        known = first.get("ctx", {}).get("expected_tags")
+        message = 'must be a table like { model = "..." }' + (f", with {known}" if known else "")
     elif first["type"] != "value_error":
         message = message.replace("Tuple should", "must").replace(" after validation", "")
         message = message.replace("Input should", "must").replace("valid tuple", "list")

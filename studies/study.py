@@ -5,13 +5,15 @@ import json
 from collections.abc import Callable
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 import xarray as xr
 from pydantic import Field, InstanceOf, PositiveFloat, model_validator
 
+from idealobs.models.dose import Dose
 from idealobs.models.entry import Entry
-from idealobs.models.simulation import MAX_CASES
+from idealobs.models.simulation import MAX_CASES, Simulator
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 from idealobs.models.zoo import entry_name
@@ -27,6 +29,12 @@ MAX_IMAGES = 1_000_000
 SETTINGS = ("cases", "readers", "seed", "observers", "tolerance")
 MAX_SCORES = 200_000_000  # log LRs held in memory, at 16 bytes each
 
+type Pair = tuple[str, str]  # a system and an observer
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
 
 def _usual_observers(values: dict[str, Any]) -> tuple[str, ...]:
     has_density = "task" in values and fitting_methods("intrinsic", values["task"], None)
@@ -36,7 +44,7 @@ def _usual_observers(values: dict[str, Any]) -> tuple[str, ...]:
 class Study(Entry):
     """`cases` is the number in each class, and `readers` the repeats of each random method.
 
-    `tolerance` is an error in log LR.
+    `tolerance` is an error in log LR. With a `dose` budget, every system spends all of it.
     """
 
     task: InstanceOf[Task]
@@ -46,17 +54,17 @@ class Study(Entry):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     observers: tuple[str, ...] = Field(default_factory=_usual_observers)
     tolerance: Annotated[PositiveFloat, Field(ge=1e-5)] | None = None
+    dose: Dose | None = None
     channels: Channels = SvdChannels()
     training: Training = Training()
     name: str = "study"
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for name, system in self.systems.items():
+        for name in self.systems:
             if not name.strip() or not name.isprintable():
                 raise ValueError(f"a system needs a printable name, not {name!r}")
-            with place(f"system {name!r}"):
-                self.task.bind(system)
+        self.imaging  # noqa: B018 (a system that does not fit fails here)
         if not 0 < len(set(self.observers)) == len(self.observers):
             raise ValueError("observers must list at least one observer, and none twice")
         if not self.systems and any(
@@ -65,12 +73,30 @@ class Study(Entry):
             raise ValueError("the study needs at least one system, in a table [systems.NAME]")
         if self.task.h0.space.field_of_view and self.cases > MAX_IMAGES:
             raise ValueError(f"cases: the limit for images is {MAX_IMAGES:,} in each class")
-        if (total := 2 * self.cases * self.readers * len(self.pairs)) > MAX_SCORES:
-            raise ValueError(f"the study asks for {total:,} scores; the limit is {MAX_SCORES:,}")
+        if self.scores > MAX_SCORES:
+            raise ValueError(
+                f"the study asks for {self.scores:,} scores; the limit is {MAX_SCORES:,}"
+            )
         return self
 
     @cached_property
-    def pairs(self) -> list[tuple[str, str]]:
+    def imaging(self) -> dict[str, System]:
+        """The systems, set up for the task's objects and given their dose."""
+        ready = {}
+        for name, system in self.systems.items():
+            with place(f"system {name!r}"):
+                ready[name] = (
+                    self.dose.spend(self.task, system) if self.dose else self.task.bind(system)
+                )
+                ready[name].check()
+        return ready
+
+    @property
+    def scores(self) -> int:
+        return 2 * self.cases * self.readers * len(self.pairs)
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
         """Each (system, observer) to score. An observer that sees objects has the system ""."""
         return [
             (system, observer)
@@ -80,34 +106,41 @@ class Study(Entry):
 
     def setup(self, system: str) -> Setup:
         """What an observer of that system may know. The name "" stands for none."""
-        bound = self.task.bind(self.systems[system]) if system else None
-        return Setup(self.task, bound, self.seed, self.channels, self.training)
+        return Setup(self.task, self.imaging.get(system), self.seed, self.channels, self.training)
 
     def prepared(self, observer: str, setup: Setup, system: str = "") -> Callable[..., xr.Dataset]:
         with place(f"{self.name}: observer {observer!r}" + (f" on {system!r}" if system else "")):
             return prepare(observer, setup, self.tolerance)
 
-    def check_methods(self) -> None:
-        """Refuse, before any case is scored, an observer that cannot do the task."""
+    def check(self) -> None:
+        """Refuse, before any work, an observer that cannot do the task or an overloaded tube."""
         for system, observer in self.pairs:
-            choose_method(observer, self.task, self.systems.get(system))
+            choose_method(observer, self.task, self.imaging.get(system))
+        for name, imaging in self.imaging.items():
+            if self.dose:
+                with place(f"system {name!r}"):
+                    self.dose.check(imaging)
 
-    def statement(self, resolved: bool = False) -> dict[str, Any]:
-        """The study in a study file's layout, with files' contents in place of their names."""
+    def statement(self, resolved: bool = False, folder: Path | None = None) -> dict[str, Any]:
+        """The study in a study file's layout, with files' contents in place of their names.
+
+        Python code is named as it was given, or by its path from `folder`.
+        """
 
         def table(entry: Entry) -> dict[str, Any]:
             entry = entry.resolved() if resolved else entry
-            values = entry.model_dump(mode="json", by_alias=True, exclude_none=True)
+            values = entry.model_dump(mode="json", by_alias=True, exclude_none=True, context=folder)
             return {"model": entry_name(entry), **values}
 
         task = self.task
-        parts = {"object": task.h0, "signal": task.signal}
+        parts = {"object": task.background, "signal": task.signal}
         if task.signal is None:
             parts = {"h0": task.h0, "h1": task.h1}
         channelized = any(observer_named(name).channelized for name in self.observers)
         return {
             **self.model_dump(mode="json", include=set(SETTINGS), exclude_none=True),
             **{key: table(entry) for key, entry in parts.items() if entry},
+            **({"dose": self.dose.model_dump(exclude_none=True)} if self.dose else {}),
             "systems": {name: table(task.bind(s)) for name, s in self.systems.items()},
             **({"channels": table(self.channels)} if channelized else {}),
             **({"training": self.training.model_dump()} if "cio" in self.observers else {}),
@@ -116,5 +149,10 @@ class Study(Entry):
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two studies only if they give the same results."""
-        text = json.dumps([version("idealobs"), self.statement()])
-        return hashlib.sha256(text.encode()).hexdigest()
+        entries = (self.task.background, self.task.signal or self.task.h1, *self.systems.values())
+        code: list[Any] = [entry.code_digest for entry in entries if entry.code_digest]
+        if code:  # it may depend on more than its source, so some of its draws count too
+            simulator = Simulator(self.task, list(self.imaging.values()), 0, "fingerprint")
+            for x, _, y in (simulator.draw(truth, 0, 64) for truth in (0, 1)):
+                code += [array.astype("f4").ravel()[:1024].tolist() for array in (x, *y)]
+        return digest(version("idealobs"), self.statement(), code)

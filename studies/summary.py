@@ -12,50 +12,63 @@ from idealobs.observers.auc import Difference, compare, detectability, interval,
 from idealobs.observers.calibration import calibration_slope
 from idealobs.observers.mrmc import OneShot, one_shot
 
+COLUMNS = (
+    *("system", "observer", "auc", "auc_se", "auc_variance", "auc_low", "auc_high"),
+    *("detectability", "cramer_rao_sd", "calibration_slope", "calibration_slope_se", "sees"),
+    *("method", "tolerance", "median_error", "max_error", "over_tolerance", "auc_shift_bound"),
+)
+
+
+def swept(results: xr.DataTree) -> list[str]:
+    """The names of a sweep's axes."""
+    return [str(dim) for dim in results.to_dataset()["log_lr"].dims[1:-2]]
+
 
 def summarise(results: xr.DataTree) -> pd.DataFrame:
-    """A row for each system and observer.
+    """A row for each system and observer, and for each point of a sweep that could be run.
 
     With several readers the AUC is their mean, and `auc_variance` is the one-shot estimate; where
     that is negative there is no standard error or interval. `over_tolerance` counts the ratings
     whose error is above the tolerance, and `auc_shift_bound` is the most that the AUC would move if
     each of them were wrong by twice its error.
     """
-    data, rows = results.to_dataset(), []
-    truth = data["truth"].values
-    for index in range(data.sizes["result"]):
-        result = data.isel(result=index)
-        log_lr, error = result["log_lr"].values, result["error"].values
-        if len(log_lr) > 1:
-            auc, variance = one_shot(log_lr, truth)
-        else:
-            curve = roc(log_lr[0], truth)
-            auc, variance = curve.auc, curve.se**2
-        se = OneShot(auc, variance).se
-        low, high = interval(auc, se, len(truth) // 2)
-        calibration, over = calibration_slope(log_lr[0], truth), error > result["tolerance"].item()
-        rows.append(
-            {
-                "system": result["system"].item(),
-                "observer": result["observer"].item(),
-                "auc": auc,
-                "auc_se": se,
-                "auc_variance": variance,
-                "auc_low": low,
-                "auc_high": high,
-                "detectability": detectability(auc),
-                "calibration_slope": calibration.slope,
-                "calibration_slope_se": calibration.slope_se,
-                "sees": result["sees"].item(),
-                "method": result["method"].item(),
-                "tolerance": result["tolerance"].item(),
-                "median_error": np.median(error),
-                "max_error": error.max(),
-                "over_tolerance": over.sum(),
-                "auc_shift_bound": _shift_bound(log_lr, np.where(over, error, 0), truth, auc),
-            }
-        )
-    return pd.DataFrame(rows)
+    data, axes, rows = results.to_dataset(), swept(results), []
+    truth, log_lrs, errors = (data[name].values for name in ("truth", "log_lr", "error"))
+    labels = {k: data[k].values for k in ("system", "observer", "sees", "method", "tolerance")}
+    for index in np.ndindex(log_lrs.shape[:-2]):
+        log_lr, error = log_lrs[index], errors[index]
+        if np.isnan(log_lr).all():
+            continue
+        row = {key: values[index[0]] for key, values in labels.items()}
+        row |= {name: data[name].values[k] for name, k in zip(axes, index[1:], strict=True)}
+        row |= auc_estimate(log_lr, truth)
+        calibration, over = calibration_slope(log_lr[0], truth), error > row["tolerance"]
+        row |= {
+            "detectability": detectability(row["auc"]),
+            "cramer_rao_sd": data["cramer_rao_sd"].values[index],
+            "calibration_slope": calibration.slope,
+            "calibration_slope_se": calibration.slope_se,
+            "median_error": np.median(error),
+            "max_error": error.max(),
+            "over_tolerance": over.sum(),
+            "auc_shift_bound": _shift_bound(log_lr, np.where(over, error, 0), truth, row["auc"]),
+        }
+        rows.append(row)
+    summary = pd.DataFrame(rows, columns=[*COLUMNS[:2], *axes, *COLUMNS[2:]])
+    summary.attrs = {"swept": axes, "cramer_rao_of": data["cramer_rao_sd"].attrs.get("of")}
+    return summary
+
+
+def auc_estimate(log_lr: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """From ratings of shape (reader, case)."""
+    if len(log_lr) > 1:
+        auc, variance = one_shot(log_lr, truth)
+    else:
+        curve = roc(log_lr[0], truth)
+        auc, variance = curve.auc, curve.se**2
+    se = OneShot(auc, variance).se
+    values = auc, se, variance, *interval(auc, se, len(truth) // 2)
+    return dict(zip(COLUMNS[2:7], values, strict=True))
 
 
 def _shift_bound(log_lr: np.ndarray, error: np.ndarray, truth: np.ndarray, auc: float) -> float:

@@ -1,12 +1,68 @@
-"""A study's answer, in a sentence."""
+"""What a study found, and its answer in a sentence."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from math import isfinite
 
 import pandas as pd
+import xarray as xr
 
 from idealobs.observers.methods import BACKGROUND
+from idealobs.studies.summary import differences, summarise, swept
 
 SIGNIFICANCE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """The statistics of a run's, a sweep's or a search's results."""
+
+    results: xr.DataTree
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        return summarise(self.results)
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """The paired tests of the systems. A sweep has none."""
+        observer = ranking_observer(self.summary)
+        return pd.DataFrame() if swept(self.results) else differences(self.results, observer)
+
+    def group(self, name: str) -> xr.Dataset | None:
+        return self.results[name].to_dataset() if name in self.results.children else None
+
+    @property
+    def verdict(self) -> str:
+        if swept(self.results):
+            return _sweep_verdict(self.summary)
+        if search := self.group("search"):
+            return _search_verdict(self.summary, self.pairs, search)
+        return verdict(self.summary, self.pairs)
+
+
+def _sweep_verdict(summary: pd.DataFrame) -> str:
+    observer = ranking_observer(summary)
+    ranked = summary[summary["observer"] == observer]
+    best = ranked.loc[ranked["auc"].idxmax()]
+    point = ", ".join(f"{name} = {best[name]:g}" for name in summary.attrs["swept"])
+    system = f", for {best['system']}" if ranked["system"].nunique() > 1 else ""
+    return (
+        f"The {observer} AUC runs from {ranked['auc'].min():.4f} to "
+        f"{with_error(best['auc'], best['auc_se'], 4)}, and is highest at {point}{system}."
+    )
+
+
+def _search_verdict(summary: pd.DataFrame, pairs: pd.DataFrame, search: xr.Dataset) -> str:
+    auc, test = summary[summary["observer"] == "ideal"].set_index("system")["auc"], pairs.iloc[0]
+    point = ", ".join(f"{name} = {value:g}" for name, value in search["best"].to_series().items())
+    gain = auc["best"] - auc["start"]
+    clear = gain > 0 and test["p"] < SIGNIFICANCE
+    return (
+        f"The best design found has {point}. On fresh cases its ideal AUC is {auc['best']:.4f}, "
+        f"against {auc['start']:.4f} at the start: a gain of {with_error(gain, test['se'], 4)}"
+        f"{'' if clear else ', which does not show it to be better'}."
+    )
 
 
 def with_error(value: float, error: float, digits: int) -> str:
@@ -39,7 +95,7 @@ def verdict(summary: pd.DataFrame, pairs: pd.DataFrame) -> str:
             + (" (told the background)" if row.observer == "bke" else "")
             for row in rest.itertuples()
         ]
-        beside = f"; the other observers give {_listed(observers)}" if observers else ""
+        beside = f"; the other observers give {listed(observers)}" if observers else ""
         if len(observers) > 4:
             low, high = rest["auc"].min(), rest["auc"].max()
             beside = f"; the other observers' AUCs run from {low:.4f} to {high:.4f}"
@@ -47,16 +103,16 @@ def verdict(summary: pd.DataFrame, pairs: pd.DataFrame) -> str:
                 beside += ", counting those that are told the background"
         return f"{subject} ({auc}){beside}."
     if len(tied := list(ranked["system"][ranked["auc"] == best["auc"]])) > 1:
-        return f"No system is best: {_listed(tied)} tie ({auc})."
+        return f"No system is best: {listed(tied)} tie ({auc})."
     others = [f"{row.system} ({row.auc:.4f})" for row in ranked.iloc[1:].itertuples()]
     close = pairs[~(pairs["p_holm"] < SIGNIFICANCE)]
     level = f"at the {SIGNIFICANCE:.0%} level"
     if rivals := list(close["worse"][close["better"] == best["system"]]):
         return (
             f"No system is clearly best: {best['system']} scores highest ({auc}), but its lead "
-            f"over {_listed(rivals)} is not significant {level}."
+            f"over {listed(rivals)} is not significant {level}."
         )
-    opening = f"{best['system']} is best ({auc}), ahead of {_listed(others)}"
+    opening = f"{best['system']} is best ({auc}), ahead of {listed(others)}"
     if close.empty:
         return (
             f"{opening}; {'every' if len(pairs) > 1 else 'the'} difference is significant {level}."
@@ -66,7 +122,7 @@ def verdict(summary: pd.DataFrame, pairs: pd.DataFrame) -> str:
     )
 
 
-def _listed(names: list[str], most: int = 4) -> str:
+def listed(names: list[str], most: int = 4) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from idealobs.inference.bridge import Trace, run_chains
 from idealobs.inference.lumpy.chain import Chain, plain_chain, tempered_chain, whole_image
 from idealobs.inference.lumpy.channel_image import channel_image
+from idealobs.models.drawing import case_stream
 from idealobs.models.scene import lumpy_scene
-from idealobs.models.simulation import case_stream
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 

@@ -1,12 +1,12 @@
 """A study's output folder, in which earlier results are never lost by accident."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-import pandas as pd
-
+from idealobs.studies.files.best import write_best
 from idealobs.studies.files.results import (
     RESULTS,
     open_results,
@@ -14,63 +14,70 @@ from idealobs.studies.files.results import (
     write_results,
     write_summary,
 )
-from idealobs.studies.runner import run_study
+from idealobs.studies.results import run_study
+from idealobs.studies.runner import Progress, silent
+from idealobs.studies.search import Search
 from idealobs.studies.study import Study
-from idealobs.studies.summary import differences, summarise
-from idealobs.studies.verdict import ranking_observer, verdict
+from idealobs.studies.sweep import Sweep
+from idealobs.studies.verdict import Findings
 
-SUMMARY, REPORT = "summary.csv", "report.html"
-OUTPUTS = (SUMMARY, REPORT, RESULTS)
+SUMMARY, REPORT, BEST = "summary.csv", "report.html", "best.toml"
+OUTPUTS = (SUMMARY, REPORT, BEST, RESULTS)
 
 
 class Outcome(NamedTuple):
     folder: Path
-    summary: pd.DataFrame
-    verdict: str
+    findings: Findings
     reused: bool
 
 
 def run_into(
-    study: Study,
+    job: Study | Sweep | Search,
     folder: Path | str | None = None,
     overwrite: bool = False,
-    progress: Callable[[float], object] = lambda done: None,
+    progress: Progress = silent,
 ) -> Outcome:
-    """Write `results.nc`, `summary.csv` and `report.html`, unless the folder already has them.
+    """Write `results.nc`, `summary.csv`, `report.html` and a search's `best.toml`, unless the
+    folder already has them.
 
-    Nothing is replaced until all three are complete, so a run that fails changes nothing.
+    Nothing is replaced until all are complete, so a run that fails changes nothing.
     """
     from idealobs.studies.report.page import render_report
 
-    folder = Path(folder or Path("results") / f"{study.name}-{study.fingerprint[:12]}")
-    reused = not overwrite and _holds(folder, study)
-    wanted = [name for name in OUTPUTS if not (reused and (folder / name).exists())]
-    if not reused:
-        study.check_methods()
+    study = job if isinstance(job, Study) else job.first
+    study.check()
+    folder = Path(folder or Path("results") / f"{study.name}-{job.fingerprint[:12]}")
+    outputs = [name for name in OUTPUTS if name != BEST or isinstance(job, Search)]
+    reused = not overwrite and _holds(folder, job.fingerprint, outputs)
+    wanted = [name for name in outputs if not (reused and (folder / name).exists())]
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".unfinished-", dir=folder if wanted else None) as scratch:
-        results = read_results(folder) if reused else run_study(study, progress)
-        summary = summarise(results)
-        pairs = differences(results, ranking_observer(summary))
+        run = partial(run_study, job) if isinstance(job, Study) else job.run
+        results = read_results(folder) if reused else run(progress)
+        if isinstance(job, Search):
+            study = job.comparison(results["search"]["best"].to_series().to_dict())
+        findings = Findings(results)
         writers: dict[str, Callable[[Path], object]] = {
             RESULTS: lambda path: write_results(results, path),
-            SUMMARY: lambda path: write_summary(summary, path),
-            REPORT: lambda path: path.write_text(render_report(results, summary, pairs), "utf-8"),
+            SUMMARY: lambda path: write_summary(findings.summary, path),
+            REPORT: lambda path: path.write_text(render_report(findings, study), "utf-8"),
+            BEST: lambda path: write_best(study, path, folder),
         }
         for name in wanted:
             writers[name](Path(scratch, name))
         if not overwrite:
-            _holds(folder, study)  # another run may have finished here meanwhile
+            _holds(folder, job.fingerprint, outputs)  # another run may have finished here meanwhile
         for name in wanted:
             Path(scratch, name).replace(folder / name)
-    return Outcome(folder, summary, verdict(summary, pairs), reused)
+    return Outcome(folder, findings, reused)
 
 
-def _holds(folder: Path, study: Study) -> bool:
-    """Whether the folder has this study's results. It is an error if it has any others."""
+def _holds(folder: Path, wanted: str, outputs: list[str]) -> bool:
+    """Whether the folder has the results with that fingerprint. It is an error if it has any
+    others."""
     if folder.is_file():
         raise ValueError(f"{folder} is a file, not a folder")
-    present = [name for name in OUTPUTS if (folder / name).exists()]
+    present = [name for name in outputs if (folder / name).exists()]
     if not present:
         return False
     advice = "choose another folder, or replace it with --overwrite"
@@ -81,6 +88,6 @@ def _holds(folder: Path, study: Study) -> bool:
             fingerprint = results.attrs.get("fingerprint")
     except ValueError as error:
         raise ValueError(f"{folder} has a {RESULTS} that cannot be read; {advice}") from error
-    if fingerprint != study.fingerprint:
+    if fingerprint != wanted:
         raise ValueError(f"{folder} holds the results of a different study; {advice}")
     return True

@@ -6,7 +6,7 @@ import pandas as pd
 import xarray as xr
 
 from idealobs.studies.errors import place
-from idealobs.studies.runner import FORMAT_VERSION
+from idealobs.studies.results import FORMAT_VERSION
 
 RESULTS = "results.nc"
 

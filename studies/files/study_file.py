@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -13,25 +13,78 @@ from idealobs.models.zoo import ZOO, entry_class
 from idealobs.studies.builtin import FOLDER, find_study
 from idealobs.studies.errors import place
 from idealobs.studies.files.text import read_text
+from idealobs.studies.files.varied import filled, find_varied
+from idealobs.studies.search import Search
 from idealobs.studies.study import SETTINGS, Study
+from idealobs.studies.sweep import Sweep
 
 READERS = {
     "mixture": "idealobs.studies.files.mixtures:read_mixture",
-    "spectrum": "idealobs.studies.files.xray:read_spectrum",
+    "spectrum": "idealobs.studies.files.spectra:read_spectrum",
     "attenuation": "idealobs.studies.files.xray:read_attenuation",
+    "response": "idealobs.studies.files.xray:read_response",
     "ct_image": "idealobs.studies.files.dicom:read_ct_image",
+    "ct_series": "idealobs.studies.files.dicom:read_ct_series",
+    "ct_pairs": "idealobs.studies.files.dicom:read_ct_pairs",
+    "volume": "idealobs.studies.files.images:read_volume",
+    "samples": "idealobs.studies.files.samples:read_samples",
     "array": "idealobs.studies.files.arrays:read_array",
+    "code": "idealobs.studies.files.code:read_code",
 }
 TASK_TABLES = {"object": "object", "signal": "signal", "h0": "object", "h1": "object"}
+PLAIN_TABLES = ("dose", "training")
 BUILT_IN = "builtin:"
+
+
+class StudyFile:
+    """A study file, or a built-in study by name. `settings` replace the file's own.
+
+    The files that it names are read once, and its population is fitted once, however many of its
+    points are built.
+    """
+
+    def __init__(self, source: Path | str, **settings: Any) -> None:
+        self.source, path = source, find_study(source)
+        with place(source):
+            self._values = _parse(path) | {k: v for k, v in settings.items() if v is not None}
+            self.varied, self._places = find_varied(self._values)
+        readers = {kind: cache(partial(_read, kind, path.parent)) for kind in READERS}
+        self._build = StudyBuilder(path.stem, readers)
+
+    def study(self, **point: float) -> Study:
+        """At a point; a number that is left out has its `start`."""
+        with place(self.source):
+            return self._at(**point)
+
+    def job(self) -> Study | Sweep:
+        """What `idealobs run` does: a sweep if any number is swept."""
+        if not (axes := {name: number.grid for name, number in self.varied.items() if number.grid}):
+            return self.study()
+        with place(self.source):
+            sweep = Sweep(self._at, axes)
+            sweep.first  # noqa: B018 (a sweep with no possible point fails here)
+        return sweep
+
+    def search(self) -> Search:
+        self.study()
+        with place(self.source):
+            ranges: Any = {k: (v.start, v.low, v.high) for k, v in self.varied.items()}
+            search = Search(self._at, ranges)
+            search.system  # noqa: B018 (numbers outside one system fail here)
+        return search
+
+    def _at(self, **point: float) -> Study:
+        point = {k: v.start for k, v in self.varied.items() if v.start is not None} | point
+        if swept := [name for name in self.varied if name not in point]:
+            raise ValueError(f"{swept[0]} is swept, but this needs one number, or a start")
+        return self._build(
+            filled(self._values, {at: point[name] for at, name in self._places.items()})
+        )
 
 
 def read_study(source: Path | str) -> Study:
     """A study file, or the name of a built-in study."""
-    path = find_study(source)
-    with place(source):
-        readers = {kind: partial(_read, kind, path.parent) for kind in READERS}
-        return build_study(_parse(path), path.stem, readers)
+    return StudyFile(source).study()
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -46,42 +99,60 @@ def _parse(path: Path) -> dict[str, Any]:
         raise ValueError(f"this is not valid TOML: {error}; {hint}") from error
 
 
-def _read(kind: str, folder: Path, name: str) -> Any:
-    path = FOLDER / name.removeprefix(BUILT_IN) if name.startswith(BUILT_IN) else folder / name
-    return resolve_name(READERS[kind])(path)
+def _read(kind: str, folder: Path, *names: str, **options: Any) -> Any:
+    reader = resolve_name(READERS[kind])
+    if kind == "code":
+        return reader(*names, folder)
+    paths = (
+        FOLDER / n.removeprefix(BUILT_IN) if n.startswith(BUILT_IN) else folder / n for n in names
+    )
+    return reader(*paths, **options)
 
 
-def build_study(
-    values: Mapping[str, Any], name: str, readers: Mapping[str, Callable[[str], Any]] | None = None
-) -> Study:
-    """From a parsed study file. Without `readers` it can name no other file."""
+class StudyBuilder:
+    """Parsed study file → `Study`. Without `readers` it can name no other file, and no code."""
 
-    def entry(kind: str, where: str, table: Any) -> Any:
+    def __init__(self, name: str, readers: Mapping[str, Callable[..., Any]] | None = None) -> None:
+        self.name, self.readers = name, readers
+        self._made: dict[str, Any] = {}
+
+    def __call__(self, values: Mapping[str, Any]) -> Study:
+        known = [*SETTINGS, *TASK_TABLES, *PLAIN_TABLES, "systems", "channels"]
+        for key in values:
+            if key not in known:
+                raise unknown("key", key, known)
+        stated = {key: values[key] for key in TASK_TABLES if key in values}
+        task = self._once(stated, lambda: self._task(stated))
+        if not isinstance(tables := values.get("systems", {}), dict):
+            raise ValueError("each system must be a table [systems.NAME]")
+        systems = {k: self._entry("system", f'systems."{k}"', table) for k, table in tables.items()}
+        settings = {key: values[key] for key in (*SETTINGS, *PLAIN_TABLES) if key in values}
+        if "channels" in values:
+            settings["channels"] = self._entry("channels", "channels", values["channels"])
+        return Study(task=task, systems=systems, name=self.name, **settings)
+
+    def _task(self, tables: Mapping[str, Any]) -> Task:
+        parts = {key: self._entry(TASK_TABLES[key], key, table) for key, table in tables.items()}
+        if parts.keys() == {"h0", "h1"}:
+            return Task(parts["h0"], parts["h1"])
+        if parts.keys() != {"object", "signal"}:
+            raise ValueError(
+                "a study needs the tables [object] and [signal], or else [h0] and [h1]"
+            )
+        with place("[signal]"):
+            return Task.detection(parts["object"], parts["signal"])
+
+    def _entry(self, kind: str, where: str, table: Any) -> Any:
         with place(f"[{where}]"):
             if not isinstance(table, dict) or "model" not in table:
                 raise ValueError(f"this must be a table with a model: {', '.join(ZOO[kind])}")
             if misplaced := table.keys() & set(SETTINGS) - {"seed"}:
                 raise ValueError(f"{misplaced.pop()} must come before the first table of the file")
             parameters = {key: value for key, value in table.items() if key != "model"}
-            return entry_class(kind, table["model"]).model_validate(parameters, context=readers)
+            validate = entry_class(kind, table["model"]).model_validate
+            return self._once([kind, table], lambda: validate(parameters, context=self.readers))
 
-    for key in values:
-        if key not in (known := [*SETTINGS, *TASK_TABLES, "systems", "channels", "training"]):
-            raise unknown("key", key, known)
-    parts = {
-        key: entry(kind, key, values[key]) for key, kind in TASK_TABLES.items() if key in values
-    }
-    if parts.keys() == {"object", "signal"}:
-        with place("[signal]"):
-            task = Task.detection(parts["object"], parts["signal"])
-    elif parts.keys() == {"h0", "h1"}:
-        task = Task(parts["h0"], parts["h1"])
-    else:
-        raise ValueError("a study needs the tables [object] and [signal], or else [h0] and [h1]")
-    if not isinstance(tables := values.get("systems", {}), dict):
-        raise ValueError("each system must be a table [systems.NAME]")
-    systems = {key: entry("system", f'systems."{key}"', table) for key, table in tables.items()}
-    settings = {key: values[key] for key in (*SETTINGS, "training") if key in values}
-    if "channels" in values:
-        settings["channels"] = entry("channels", "channels", values["channels"])
-    return Study(task=task, systems=systems, name=name, **settings)
+    def _once(self, stated: object, make: Callable[[], Any]) -> Any:
+        if (key := repr(stated)) not in self._made:
+            self._made[key] = make()
+        return self._made[key]

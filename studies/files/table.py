@@ -9,7 +9,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from zipfile import BadZipFile
@@ -36,11 +36,13 @@ type Row = tuple[int, list[str]]
 
 @dataclass(frozen=True)
 class Table:
-    """`cells` is text, indexed by line number. `headers` are rows that name its columns."""
+    """`cells` is text, indexed by line number. `headers` are rows that name its columns, and
+    `preamble` is all the text above the data."""
 
     cells: pd.DataFrame
     headers: list[list[str]]
     separator: str
+    preamble: str
 
     @property
     def names(self) -> list[str]:
@@ -63,8 +65,32 @@ class Table:
                 return [position(name, header, "the columns") for name in names]
         return [position(name, self.names, "the named columns") for name in names]
 
-    def numbers(self, columns: Sequence[int]) -> np.ndarray:
-        """The chosen columns as finite numbers, of shape (row, column)."""
+    def rows(self, chosen: slice | np.ndarray) -> "Table":
+        return replace(self, cells=self.cells.iloc[chosen])
+
+    def with_header(self) -> "Table":
+        """Where a header is expected, a first row like `truth, 1, 2` is one."""
+        first = list(self.cells.iloc[0])
+        new = (
+            not NUMBER.fullmatch(cell) and cell not in set(self.cells[column].iloc[1:])
+            for column, cell in zip(self.cells, first, strict=True)
+            if cell and self.cells[column].iloc[1:].head(SAMPLE_ROWS).duplicated().any()
+        )
+        return (
+            self
+            if self.headers or not any(new)
+            else replace(self.rows(slice(1, None)), headers=[first])
+        )
+
+    def labels(self, column: int, allow_empty: bool = False) -> pd.Series:
+        """A column as text, indexed by line."""
+        cells = self.cells.iloc[:, column]
+        if not allow_empty and (empty := cells == "").any():
+            raise ValueError(f"line {empty.idxmax()}, column {cells.name + 1}: the cell is empty")
+        return cells
+
+    def numbers(self, columns: Sequence[int], infinite: bool = False) -> np.ndarray:
+        """The chosen columns as numbers, of shape (row, column)."""
         chosen = self.cells.iloc[:, list(columns)]
         cells = pd.Series(chosen.to_numpy().ravel(), dtype=object)
         joined = "".join(cells)
@@ -87,20 +113,30 @@ class Table:
         plain = cells
         if "," in joined or "−" in joined:
             plain = cells.str.translate(str.maketrans(",−", ".-"))
-        valid = np.isfinite(pd.to_numeric(plain, errors="coerce").to_numpy(float))
+        parsed = pd.to_numeric(plain, errors="coerce").to_numpy(float)
+        valid = ~np.isnan(parsed) if infinite else np.isfinite(parsed)
         if not valid.all():
-            raise fault(int(valid.argmin()), "is not a finite number")
+            raise fault(
+                int(valid.argmin()), "is not a number" if infinite else "is not a finite number"
+            )
         return plain.to_numpy().astype(float).reshape(chosen.shape)
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, after: re.Pattern[str] | None = None) -> Table:
+    """If a row is the marker `after`, the data starts below it."""
     if path.suffix.casefold() == ".xlsx":
         separator, rows = ",", _workbook_rows(path)
     else:
         text = read_text(path, LIMIT_MB)
         separator = max(SEPARATORS, key=lambda separator: _numbers_seen(text, separator))
         rows = list(_text_rows(text, separator))
-    start = _first_data_row(rows)
+    marks = (
+        k
+        for k, (_, row) in enumerate(rows[:SAMPLE_ROWS], 1)
+        if after and after.fullmatch(_text(row))
+    )
+    marker = next(marks, 0)
+    start = marker + _first_data_row(rows[marker:])
     body = [row for row in rows[start:] if not _is_comment(row[1])]
     widths = Counter(len(row) for _, row in body)
     if (width := max(widths)) > widths.most_common(1)[0][0] + MAX_SPARE_COLUMNS:
@@ -113,7 +149,7 @@ def read_table(path: Path) -> Table:
         raise ValueError(f"line {body[-1][0]} looks like a summary of the rows above; remove it")
     above = [
         bare
-        for _, row in rows[:start]
+        for _, row in rows[marker:start]
         if len(bare := _uncommented(row, separator)) == width or not _is_comment(row)
     ]
     headers = [
@@ -125,7 +161,12 @@ def read_table(path: Path) -> Table:
         cells.reindex(columns=used, fill_value=""),
         [[header[column] if column < len(header) else "" for column in used] for header in headers],
         separator,
+        "\n".join(_text(row) for _, row in rows[:start]),
     )
+
+
+def _text(row: list[str]) -> str:
+    return " ".join(row).strip()
 
 
 def _text_rows(text: str, separator: str) -> Iterator[Row]:

@@ -3,28 +3,19 @@
 import base64
 import io
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from idealobs.models.simulation import Simulator
 from idealobs.models.spectral import Spectral
 from idealobs.observers.auc import roc
 from idealobs.studies.report import plots
 from idealobs.studies.study import Study
 
-STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # names are users' text
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
 MAX_PANELS = 12
-SHOWN_OBJECTS = 4000
 
 
 class Picture(NamedTuple):
@@ -84,13 +75,13 @@ def rating_pictures(results: xr.Dataset, auc: np.ndarray) -> Iterator[Picture]:
 
 
 def spectrum_pictures(study: Study) -> Iterator[Picture]:
-    systems = [(n, s) for n, s in study.systems.items() if isinstance(s, Spectral)][:MAX_PANELS]
+    systems = [(n, s) for n, s in study.imaging.items() if isinstance(s, Spectral)][:MAX_PANELS]
     if not systems:
         return
     figure, grid = panels(len(systems), share=True)
     for axes, (name, system) in zip(grid, systems, strict=True):
         exposures = system.exposures[:MAX_PANELS]
-        plots.plot_spectra(axes, {f"{k}": e.beam for k, e in enumerate(exposures, 1)})
+        plots.plot_spectra(axes, {f"{k}": b for k, b in enumerate(system.beams[:MAX_PANELS], 1)})
         for exposure in exposures:
             for threshold in () if exposure.thresholds_kev is None else exposure.thresholds_kev:
                 axes.axvline(threshold, color="0.5", linestyle="--", linewidth=0.8)
@@ -98,54 +89,3 @@ def spectrum_pictures(study: Study) -> Iterator[Picture]:
     grid[0].set_ylim(bottom=0)
     caption = "The spectra that enter the patient, by exposure. Dashed lines mark any thresholds."
     yield picture("Spectra", figure, caption)
-
-
-def population_pictures(study: Study, source: xr.Dataset | None) -> Iterator[Picture]:
-    task = study.task
-    spectral = any(isinstance(system, Spectral) for system in study.systems.values())
-    labels = [f"{name} (mm × g/ml)" if spectral else name for name in task.variables]
-    if source is not None:
-        yield _source_picture(source, study, labels)
-    simulator = Simulator(task, [], study.seed)
-    figure, grid = panels(2, 3.4, share=True)
-    for truth, axes in enumerate(grid):
-        x = simulator.draw(truth, 0, SHOWN_OBJECTS).x
-        if len(labels) == 1:
-            axes.hist(x[:, 0], 60, color=plots.CLASS_COLOURS[truth])
-        else:
-            axes.plot(*x.T[:2], ".", color=plots.CLASS_COLOURS[truth], markersize=1.5, alpha=0.6)
-            parts = task.populations[truth].components()
-            if parts and parts.amplitude is None:
-                plots.plot_components(axes, parts)
-        axes.set(title=f"H{truth}", xlabel=labels[0], ylabel=[*labels, "objects"][1])
-    caption = (
-        f"{SHOWN_OBJECTS:,} objects of each class"
-        f"{', in their first two variables' if len(labels) > 2 else ''}. "
-        "An ellipse holds 95% of one normal component."
-    )
-    yield picture("Population", figure, caption)
-
-
-def _source_picture(source: xr.Dataset, study: Study, labels: list[str]) -> Picture:
-    figure, (left, middle, right) = panels(3, 2.7)
-    extent = (*source["column_mm"].values[[0, -1]], *source["row_mm"].values[[-1, 0]])
-    for axes, name, unit, scale in (left, "water", "g/ml", 1), (middle, "iodine", "mg/ml", 1000):
-        density = scale * source["density_g_ml"].sel(quantity=name).values
-        top = np.quantile(density, 0.995)
-        image = axes.imshow(density, cmap="gray", extent=extent, vmax=top)
-        figure.colorbar(image, location="bottom", shrink=0.8, label=f"{name} ({unit})")
-        axes.set_axis_off()
-    right.plot(*source["thickness"].values.T, ".", color="#009E73", markersize=1.5, alpha=0.6)
-    if parts := study.task.h0.components():
-        plots.plot_components(right, parts)
-    right.set(xlabel=labels[0], ylabel=labels[1])
-    images = source.attrs["images"]
-    caption = (
-        f"The material maps of {'the slice' if images == 1 else f'one of {images} slices'}, and "
-        f"the mixture fitted to {source.attrs['rays_fitted']:,} fan-beam rays. Rays through less "
-        f"than {source.attrs['min_water_mm']:g} mm of water are left out, and that cut affects the "
-        "AUCs. A single-energy image has no true decomposition: each pixel is taken as a blend of "
-        "two standard tissues, so contrast agent in the image counts as bone. Fat has "
-        "negative iodine."
-    )
-    return picture("Population", figure, caption)

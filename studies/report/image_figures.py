@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from idealobs.models.simulation import Simulator, mean_measurer
+from idealobs.models.measuring import mean_measurer
+from idealobs.models.simulation import Simulator
 from idealobs.observers.catalogue import observer_named
 from idealobs.observers.training import CHANNEL_BACKGROUNDS, windowed_components
 from idealobs.studies.report import plots

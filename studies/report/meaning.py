@@ -1,13 +1,15 @@
 """What a study's numbers do and do not mean."""
 
 import numpy as np
+import xarray as xr
 
 from idealobs.models.spectral import Spectral
 from idealobs.observers.catalogue import observer_named
 from idealobs.studies.study import Study
+from idealobs.studies.verdict import Findings, listed
 
 
-def notes(study: Study) -> list[str]:
+def notes(study: Study, findings: Findings) -> list[str]:
     lines = [
         "The AUC is the chance of telling which of two cases, one from each class, is H1: 0.5 is "
         "guessing and 1 is certainty.",
@@ -23,40 +25,57 @@ def notes(study: Study) -> list[str]:
             f"Each chain was run {study.readers} times. The AUC is the mean over these readers, "
             "and its error is Gallas's one-shot estimate, which covers both readers and cases."
         )
-    spectral = {name: s for name, s in study.systems.items() if isinstance(s, Spectral)}
+    if agents := study.task.agents:
+        lines.append(
+            f"Only the signal contains {listed(list(agents))}, so the objects themselves are told "
+            "apart without fail: the intrinsic AUC is exactly 1."
+        )
+    if target := findings.summary.attrs["cramer_rao_of"]:
+        lines.append(
+            f"The Cramér-Rao SD is the least noise in an unbiased estimate of {target} for the "
+            "median object, with the other variables unknown. It ignores the population, and is "
+            "infinite where the measurements cannot separate the variables."
+        )
+    spectral = [system for system in study.imaging.values() if isinstance(system, Spectral)]
     if spectral:
         lines.append(
             "Each AUC is for one ray, not for an image or a scan. A scan sees a lesion along many "
             "rays, so use these values to rank protocols, not to predict clinical accuracy."
         )
-        if len(spectral) > 1:
-            lines.append(_exposure_note(spectral))
-        lines.append(
-            "The detector counts every photon perfectly. Scatter, electronic noise, pile-up and a "
-            "bowtie filter are not modelled."
-        )
+        if study.dose:
+            limit = study.dose.max_mas
+            lines.append(
+                f"Dose is matched: every protocol gives {study.dose}"
+                + (f", and no exposure needs more than {limit:g} mAs." if limit else ".")
+            )
+        elif len(spectral) > 1 and (dose := findings.group("dose")):
+            lines.append(_unmatched(dose))
+        lines.append(_omitted(spectral))
     return lines
 
 
-def _exposure_note(systems: dict[str, Spectral]) -> str:
-    photons = np.array([sum(e.photons for e in s.exposures) for s in systems.values()])
-    energy = np.array(
-        [sum(e.photons * e.beam.mean_energy_kev for e in s.exposures) for s in systems.values()]
-    )
-    if np.allclose(photons, photons[0], rtol=1e-6):
+def _omitted(systems: list[Spectral]) -> str:
+    effects = dict.fromkeys(effect for system in systems for effect in system.detector.omits)
+    plain = not all(system.scatter_to_air for system in systems)
+    effects["scatter" if plain else "the dependence of scatter on the patient"] = None
+    effects["the change of a bowtie's thickness across the fan"] = None
+    where = " for at least one of the systems" if len(systems) > 1 else ""
+    return f"Not modelled{where}: {listed(list(effects), most=len(effects))}."
+
+
+def _unmatched(dose: xr.Dataset) -> str:
+    totals = dose.to_dataframe().groupby("protocol")[["photons", "energy_imparted_nj"]].sum()
+    photons, energy = totals["photons"], totals["energy_imparted_nj"]
+    if np.allclose(photons, photons.max(), rtol=1e-6):
         opening = (
-            f"The protocols have equal counts ({photons[0]:,.0f} photons a ray in air), not equal "
-            "dose: dose was not matched."
+            f"The protocols have equal counts ({photons.max():,.0f} photons a ray in air), not "
+            "equal dose: a [dose] budget would match it."
         )
     else:
         opening = (
             f"The protocols have unequal counts ({photons.min():,.0f} to {photons.max():,.0f} "
-            "photons a ray in air), and their dose was not matched either."
+            "photons a ray in air), and no [dose] budget."
         )
-    names = list(systems)
     if (ratio := energy.max() / energy.min()) < 1.005:
-        return f"{opening} They send the same X-ray energy into the patient."
-    return (
-        f"{opening} {names[energy.argmax()]} sends {ratio:.3g} times as much X-ray energy into the "
-        f"patient as {names[energy.argmin()]}."
-    )
+        return f"{opening} They impart the same energy."
+    return f"{opening} {energy.idxmax()} imparts {ratio:.3g} times the energy of {energy.idxmin()}."

@@ -10,53 +10,74 @@ import xarray as xr
 from jinja2 import Environment, StrictUndefined
 
 from idealobs.observers.consistency import consistency_checks
-from idealobs.studies.files.study_file import build_study
-from idealobs.studies.report import figures, image_figures, tables
+from idealobs.studies.report import (
+    design_figures,
+    design_tables,
+    figures,
+    image_figures,
+    plots,
+    tables,
+)
 from idealobs.studies.report.meaning import notes
-from idealobs.studies.summary import observer_differences
-from idealobs.studies.verdict import ranking_observer, verdict
+from idealobs.studies.report.population_figures import population_pictures
+from idealobs.studies.study import Study
+from idealobs.studies.summary import observer_differences, swept
+from idealobs.studies.verdict import Findings, ranking_observer
 
 
-def render_report(results: xr.DataTree, summary: pd.DataFrame, pairs: pd.DataFrame) -> str:
-    stated, resolved = (json.loads(results.attrs[key]) for key in ("study", "resolved_study"))
-    study = build_study(resolved, results.attrs["name"])
-    data, observer = results.to_dataset(), ranking_observer(summary)
+def render_report(findings: Findings, study: Study) -> str:
+    """For a sweep, `study` is its first point."""
+    results, summary = findings.results, findings.summary
+    data, axes, observer = results.to_dataset(), swept(results), ranking_observer(summary)
     checks: list[xr.Dataset] = []
-    with mpl.rc_context(figures.STYLE):
-        pictures = [*figures.rating_pictures(data, summary["auc"].to_numpy())]
+    compared = pd.DataFrame()
+    with mpl.rc_context(plots.STYLE):
+        if axes:
+            pictures = [*design_figures.sweep_pictures(data, axes)]
+        else:
+            pictures = [*figures.rating_pictures(data, summary["auc"].to_numpy())]
+            compared = _comparisons(findings, study, observer)
+        if search := findings.group("search"):
+            pictures.insert(0, design_figures.search_picture(search))
         if study.task.h0.space.field_of_view:
-            checks = [
-                consistency_checks(ratings[0], data["truth"].values)
-                for ratings in data["log_lr"].values
-            ]
             pictures += image_figures.example_pictures(study)
             pictures += image_figures.channel_pictures(study)
-            pictures += image_figures.check_pictures(results, checks)
+            if not axes:
+                truth = data["truth"].values
+                checks = [consistency_checks(r[0], truth) for r in data["log_lr"].values]
+                pictures += image_figures.check_pictures(results, checks)
         else:
-            source = (
-                results["population"].to_dataset() if "population" in results.children else None
-            )
             pictures += figures.spectrum_pictures(study)
-            pictures += figures.population_pictures(study, source)
-    compared = tables.differences_table(pairs)
-    if len(study.systems) == 1:
-        compared = tables.differences_table(
-            observer_differences(results, next(iter(study.systems)), observer), summary
-        )
+            pictures += population_pictures(
+                study, [findings.group(k) for k in ("population", "population_h1")]
+            )
+        if refits := findings.group("refits"):
+            pictures.append(design_figures.refit_picture(data, refits))
     template = files(__package__).joinpath("report.html").read_text("utf-8")
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     return environment.from_string(template).render(
         study=study,
         attrs=results.attrs,
-        verdict=verdict(summary, pairs),
+        verdict=findings.verdict,
+        swept=axes,
         summary=tables.short_table(summary),
+        search=design_tables.search_table(findings.group("search")),
+        dose=design_tables.dose_table(findings.group("dose")),
+        refits=design_tables.refit_table(findings),
         observer=observer,
         differences=compared,
-        notes=notes(study),
+        notes=notes(study, findings),
         pictures=pictures,
         diagnostics=tables.diagnostics_table(summary),
         checks=tables.checks_table(summary, checks),
-        warnings=tables.cautions(summary),
-        stated=tomlkit.dumps(stated),
-        resolved=tomlkit.dumps(resolved),
+        warnings=tables.cautions(summary) + design_tables.design_cautions(findings),
+        stated=tomlkit.dumps(json.loads(results.attrs["study"])),
+        resolved=tomlkit.dumps(json.loads(results.attrs["resolved_study"])),
     )
+
+
+def _comparisons(findings: Findings, study: Study, observer: str) -> pd.DataFrame:
+    if len(study.systems) != 1:
+        return tables.differences_table(findings.pairs)
+    pairs = observer_differences(findings.results, next(iter(study.systems)), observer)
+    return tables.differences_table(pairs, findings.summary)

@@ -14,6 +14,13 @@ from idealobs.models.components import Components
 from idealobs.models.spectra import Spectrum
 from idealobs.observers.auc import Roc
 
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # names are users' text
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
 CLASS_COLOURS = ("#0072B2", "#D55E00")
 
 
@@ -36,7 +43,7 @@ def plot_roc(axes: Axes, curves: Mapping[str, Roc]) -> None:
     )
 
 
-def histogram_bins(*log_lrs: np.ndarray) -> np.ndarray:
+def histogram_bins(*log_lrs: np.ndarray) -> Any:
     """Bins over the central 98% of each set of values."""
     finite = [values[np.isfinite(values)] for values in log_lrs]
     ends = [np.quantile(values, [0.01, 0.99]) for values in finite if len(values)]

@@ -8,9 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from idealobs.observers.methods import BACKGROUND
+from idealobs.observers.object_observers import AGENT_METHOD
 from idealobs.studies.verdict import with_error
 
 NEGATIVE = "none: negative variance"
+SWEPT_ROWS = 10
 
 
 def _probability(p: float) -> str:
@@ -30,23 +32,35 @@ def _observer(row: Mapping[Any, Any]) -> str:
     )
 
 
+def _shown(summary: pd.DataFrame) -> list[dict[Any, Any]]:
+    """Observers in the study's order, each from best to worst. A long sweep gives only its best."""
+    observers = list(dict.fromkeys(summary["observer"]))
+    rows = summary.sort_values("auc", ascending=False, kind="stable")
+    if summary.attrs["swept"]:
+        rows = rows.drop_duplicates(["system", "observer", "auc"])
+        rows = rows.groupby(["system", "observer"]).head(SWEPT_ROWS)
+    return sorted(rows.to_dict("records"), key=lambda row: observers.index(row["observer"]))
+
+
+def _labels(row: Mapping[Any, Any], summary: pd.DataFrame) -> dict[str, str]:
+    point = {name: f"{row[name]:g}" for name in summary.attrs["swept"]}
+    return {"System": row["system"], "Observer": _observer(row), **point}
+
+
 def short_table(summary: pd.DataFrame) -> pd.DataFrame:
-    """Observers in the study's order, and each one's systems from best to worst."""
-    observers = list(summary["observer"])
-    rows = sorted(
-        summary.to_dict("records"), key=lambda r: (observers.index(r["observer"]), -r["auc"])
-    )
+    bounded = summary["cramer_rao_sd"].notna().any()
+    bound = [f"Cramér-Rao SD of {summary.attrs['cramer_rao_of']}"] if bounded else []
     return pd.DataFrame(
         {
-            "System": row["system"],
-            "Observer": _observer(row),
+            **_labels(row, summary),
             "AUC ± SE": with_error(row["auc"], row["auc_se"], 4),
             "95% interval": NEGATIVE
             if row["auc_variance"] < 0
             else f"{row['auc_low']:.4f} to {row['auc_high']:.4f}",
             "Detectability": f"{row['detectability']:.3f}",
+            **dict.fromkeys(bound, f"{row['cramer_rao_sd']:.3g}".replace("nan", "")),
         }
-        for row in rows
+        for row in _shown(summary)
     )
 
 
@@ -71,8 +85,7 @@ def differences_table(
 def diagnostics_table(summary: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            "System": row["system"],
-            "Observer": _observer(row),
+            **_labels(row, summary),
             "Method": row["method"],
             "Calibration slope": with_error(
                 row["calibration_slope"], row["calibration_slope_se"], 3
@@ -83,7 +96,7 @@ def diagnostics_table(summary: pd.DataFrame) -> pd.DataFrame:
             if np.isfinite(row["tolerance"])
             else "",
         }
-        for row in summary.to_dict("records")
+        for row in _shown(summary)
     )
 
 
@@ -108,7 +121,10 @@ def checks_table(summary: pd.DataFrame, checks: list[xr.Dataset]) -> pd.DataFram
 def cautions(summary: pd.DataFrame) -> list[str]:
     """What a reader of the table must be told."""
     notes = []
-    for row in summary.to_dict("records"):
+    worst = summary.sort_values("auc_shift_bound").drop_duplicates(
+        ["system", "observer"], keep="last"
+    )
+    for row in worst.sort_index().to_dict("records"):
         name = f"{row['system']} {row['observer']}".strip()
         if row["over_tolerance"]:
             notes.append(
@@ -121,7 +137,7 @@ def cautions(summary: pd.DataFrame) -> list[str]:
                 f"{name}: the one-shot estimate of the variance is negative. It is unbiased, so "
                 "that happens by chance with few cases or readers; there is no interval."
             )
-        if row["auc"] in (0, 1):
+        if row["auc"] in (0, 1) and row["method"] != AGENT_METHOD:
             notes.append(f"{name}: the classes do not overlap. Use more cases or a fainter signal.")
         elif row["auc"] == 0.5 and row["auc_variance"] == 0:
             notes.append(f"{name}: every case has the same rating. Check the study's units.")

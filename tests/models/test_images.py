@@ -6,6 +6,8 @@ from idealobs.inference.density import component_log_density
 from idealobs.models import CtImage, CtSlice, FanBeam, Torso
 from idealobs.models.attenuation import linear_attenuation, mass_attenuation
 from idealobs.models.decomposition import material_maps
+from idealobs.models.drawing import stream
+from idealobs.models.torso import torso_slice
 
 PIXEL_MM = (0.8, 1.0)
 Y, X = ((np.indices((450, 400)).T - [224.5, 199.5]) * PIXEL_MM).T
@@ -62,7 +64,7 @@ def test_images_without_a_patient_are_refused(hu, message):
 
 
 def test_torsos_vary_in_size_and_composition():
-    slices = [hu for hu, _ in Torso(patients=30).images()]
+    slices = [torso_slice(stream(0, "torso", patient)) for patient in range(30)]
     area = [(hu > -950).sum() for hu in slices]
     fat = [((hu > -150) & (hu < -40)).sum() / (hu > -950).sum() for hu in slices]
     assert stats.variation(area) > 0.1

@@ -5,8 +5,8 @@ from lumpy_tasks import lumpy_task, render
 from scipy import stats
 
 from idealobs.models import Disk, GaussianSignal, Linear, Lumpy, PoissonNoise, Task, simulate
+from idealobs.models.measuring import mean_measurer
 from idealobs.models.scene import lumpy_scene
-from idealobs.models.simulation import mean_measurer
 
 
 def test_a_pixel_is_the_object_integrated_against_the_blur():

@@ -29,7 +29,8 @@ def test_likelihood_matches_a_naive_loop_on_unshared_grids():
 
 @pytest.mark.parametrize(("kvp", "tin_mm"), [(80, 0), (140, 0.4)])
 def test_filtering_agrees_with_spekpy(kvp, tin_mm):
-    beam = Exposure(kvp=kvp, filters_mm={"Al": 2.5, "tin": tin_mm}, photons=2e6).beam
+    exposure = Exposure(kvp=kvp, filters_mm={"Al": 2.5, "tin": tin_mm}, photons=2e6)
+    (beam,) = Spectral(exposures=[exposure]).beams
     theirs = Spek(kvp=kvp, th=7).filter("Al", 2.5).filter("Sn", tin_mm).get_emean()
     assert beam.mean_energy_kev == pytest.approx(theirs, abs=0.15)
     assert beam.photons.sum() == pytest.approx(2e6)
@@ -78,4 +79,4 @@ def test_poisson_quantile_is_scipys(log10_mean, seed):
 )
 def test_bad_exposures_are_named(values, message):
     with pytest.raises(ValueError, match=message):
-        Exposure(photons=1e6, **values)
+        Spectral(exposures=[Exposure(photons=1e6, **values)])

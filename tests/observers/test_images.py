@@ -5,8 +5,8 @@ from scipy import ndimage, stats
 from scipy.special import ndtr
 
 from idealobs.models import GaussianNoise, PoissonNoise, simulate
+from idealobs.models.measuring import mean_measurer
 from idealobs.models.scene import lumpy_scene
-from idealobs.models.simulation import mean_measurer
 from idealobs.observers import (
     DogChannels,
     GaborChannels,

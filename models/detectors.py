@@ -1,0 +1,128 @@
+"""X-ray detectors: what a photon of each energy adds to each measurement.
+
+A photon is recorded at most once, so a Poisson beam gives independent measurements.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pydantic import Field, NonNegativeFloat, model_validator
+from pytensor.tensor import TensorVariable
+from scipy.special import ndtr
+
+from idealobs.models.attenuation import Layers, transmission
+from idealobs.models.counts import Counts, check_counts
+from idealobs.models.entry import Entry, from_file
+from idealobs.models.response import Response, share_above
+from idealobs.models.spectra import Spectrum
+
+FWHM_IN_SDS = np.sqrt(8 * np.log(2))
+
+type Moment = Callable[[int], TensorVariable]  # k → the sum of Eᵏ over the recorded photons
+
+
+def _absorbed(sensor_mm: Layers | None, energy_kev: np.ndarray) -> np.ndarray:
+    return 1 - transmission(sensor_mm, energy_kev) if sensor_mm else np.ones(len(energy_kev))
+
+
+class PhotonCounting(Entry):
+    """y ~ Poisson. The recorded energy is the photon's own, or normal about it with
+    `resolution_fwhm_kev`, or drawn from `response`. Without `sensor_mm` no photon escapes."""
+
+    model: Literal["photon-counting"] = "photon-counting"
+
+    sensor_mm: Layers | None = None
+    resolution_fwhm_kev: NonNegativeFloat = 0
+    response: Annotated[Response | None, from_file("response")] = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.response and self.resolution_fwhm_kev:
+            raise ValueError("a response includes the resolution; give only one of them")
+        return self
+
+    def chances(self, beam: Spectrum, thresholds_kev: np.ndarray | None) -> dict[str, np.ndarray]:
+        """For each measurement, by label: the chance that a photon of each energy is recorded."""
+        edges = np.r_[-np.inf if thresholds_kev is None else thresholds_kev, np.inf]
+        if self.response:
+            above = self.response.above(beam, edges)
+        elif self.resolution_fwhm_kev:
+            sd = self.resolution_fwhm_kev / FWHM_IN_SDS
+            above = ndtr((beam.energy_kev - edges[:, None]) / sd)
+        else:
+            above = share_above(beam.energy_kev, beam.bin_kev, edges)
+        bins = _absorbed(self.sensor_mm, beam.energy_kev) * np.maximum(-np.diff(above, axis=0), 0)
+        if thresholds_kev is None:
+            return {"": bins[0]}
+        return {f"[{edges[k]:g}, {edges[k + 1]:g}) keV": row for k, row in enumerate(bins)}
+
+    def add(self, name: str, moment: Moment, **options: Any) -> TensorVariable:
+        return Counts(name, moment(0), **options)
+
+    def check(self, y: np.ndarray) -> None:
+        check_counts(y)
+
+    @property
+    def omits(self) -> list[str]:
+        sharing = [] if self.response else ["charge sharing", "K-escape"]
+        blur = [] if self.response or self.resolution_fwhm_kev else ["finite energy resolution"]
+        escape = [] if self.response or self.sensor_mm else ["photons that pass the sensor"]
+        return ["pile-up", "dead time", "double counting", *sharing, *blur, *escape]
+
+
+class Layer(Entry):
+    """One sensor of a stack, behind any `filters_mm` that lie between it and the one before."""
+
+    sensor_mm: Annotated[Layers, Field(min_length=1)]
+    filters_mm: Layers = Field(default_factory=dict)
+
+
+class EnergyIntegrating(Entry):
+    """y ~ N(Σ_E n(E)·E,  Σ_E n(E)·E² + electronic_noise_kev²) in keV, for n(E) absorbed photons.
+
+    That is the mean and variance of the compound Poisson sum. `layers`, front first, makes a dual-
+    or triple-layer detector with a measurement for each.
+    """
+
+    model: Literal["energy-integrating"] = "energy-integrating"
+
+    sensor_mm: Layers | None = None
+    layers: Annotated[tuple[Layer, ...], Field(min_length=1, max_length=16)] | None = None
+    electronic_noise_kev: NonNegativeFloat = 0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.sensor_mm and self.layers:
+            raise ValueError("give either sensor_mm or layers")
+        return self
+
+    def chances(self, beam: Spectrum, thresholds_kev: np.ndarray | None) -> dict[str, np.ndarray]:
+        if thresholds_kev is not None:
+            raise ValueError("an energy-integrating detector has no thresholds_kev")
+        if not self.layers:
+            return {"": _absorbed(self.sensor_mm, beam.energy_kev)}
+        arriving, chances = np.ones(len(beam.energy_kev)), {}
+        for number, layer in enumerate(self.layers, 1):
+            arriving = arriving * transmission(layer.filters_mm, beam.energy_kev)
+            chances[f"layer {number}"] = arriving * _absorbed(layer.sensor_mm, beam.energy_kev)
+            arriving = arriving - chances[f"layer {number}"]
+        return chances
+
+    def add(self, name: str, moment: Moment, **options: Any) -> TensorVariable:
+        noise = pm.Data(f"{name}_electronic_noise", float(self.electronic_noise_kev))
+        return pm.Normal(name, moment(1), pt.sqrt(moment(2) + noise**2 + 1e-100), **options)
+
+    def check(self, y: np.ndarray) -> None:
+        """Any finite value can occur."""
+
+    @property
+    def omits(self) -> list[str]:
+        noise = [] if self.electronic_noise_kev else ["electronic noise"]
+        escape = [] if self.sensor_mm or self.layers else ["photons that pass the sensor"]
+        return ["Swank noise", "K-escape", "cross-talk", "afterglow", *noise, *escape]
+
+
+Detector = Annotated[PhotonCounting | EnergyIntegrating, Field(discriminator="model")]

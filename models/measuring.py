@@ -1,0 +1,64 @@
+"""A system's measurements of a batch of objects, from its PyMC graph."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pymc.pytensorf import rvs_in_graph
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.basic import NormalRV, PoissonRV
+
+from idealobs.models.counts import CountsRV, poisson_quantile
+from idealobs.models.drawing import NUMPY, drawer
+from idealobs.models.systems import System
+from idealobs.models.task import Task
+
+
+class Law(NamedTuple):
+    """Functions of a noise law's parameters. `information` is Fisher's, for each of them."""
+
+    quantile: Callable[..., np.ndarray]
+    information: Callable[..., list[np.ndarray]]
+
+
+_POISSON = Law(poisson_quantile, lambda mean: [1 / np.maximum(mean, 1e-300)])
+LAWS = {
+    NormalRV: Law(lambda mean, sd, z: mean + sd * z, lambda mean, sd: [1 / sd**2, 2 / sd**2]),
+    CountsRV: _POISSON,
+    PoissonRV: _POISSON,
+}
+
+
+def object_batch(task: Task) -> TensorVariable:
+    """A symbolic input for any number of the task's objects."""
+    return pt.tensor("x", shape=(None,) * (1 + task.h0.space.ndim))
+
+
+class Measurer:
+    """(objects, rng) → y. Under one of the `LAWS`, all systems turn an rng into the same noise
+    quantiles, and `parameters(objects)` gives the law's parameters, the mean first."""
+
+    def __init__(self, task: Task, system: System) -> None:
+        system, x = task.bind(system), object_batch(task)
+        self.shape, y = system.shape, system.distribution(x)
+        self.law = LAWS.get(type(y.owner.op))
+        if self.law and not rvs_in_graph(parameters := list(y.owner.op.dist_params(y.owner))):
+            self.parameters = pytensor.function([x], parameters, mode=NUMPY)
+        else:
+            self.law, self._draw = None, drawer(y, [x])
+
+    def __call__(self, objects: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if self.law is None:
+            return np.asarray(self._draw(rng, objects), float)
+        # With the cases last, systems of different sizes share their first measurements' noise.
+        z = np.moveaxis(rng.standard_normal((*self.shape, len(objects))), -1, 0)
+        parameters = (np.broadcast_to(values, z.shape) for values in self.parameters(objects))
+        return self.law.quantile(*parameters, np.ascontiguousarray(z))
+
+
+def mean_measurer(task: Task, system: System) -> Callable[[np.ndarray], np.ndarray]:
+    """The function from objects to their noise-free measurements."""
+    parameters = Measurer(task, system).parameters
+    return lambda objects: parameters(objects)[0]

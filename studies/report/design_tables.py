@@ -1,0 +1,99 @@
+"""Doses, searches and refits as text, for the report and the terminal."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from idealobs.studies.doses import WIDEST_FACTOR, Match
+from idealobs.studies.verdict import Findings, ranking_observer
+
+DOSE_COLUMNS = {
+    "protocol": "System",
+    "number": "Exposure",
+    "mean_energy_kev": "Mean energy, keV",
+    "photons": "Photons",
+    "mas": "mAs",
+    "air_kerma_ugy": "Air kerma, µGy",
+    "energy_imparted_nj": "Energy imparted, nJ",
+}
+
+
+def dose_table(dose: xr.Dataset | None) -> pd.DataFrame:
+    if dose is None:
+        return pd.DataFrame()
+    table = dose.to_dataframe()[list(DOSE_COLUMNS)].dropna(axis=1, how="all")
+    cells = table.map(lambda v: v if isinstance(v, str) else f"{v:.4g}", na_action="ignore")
+    return cells.fillna("unknown").rename(columns=DOSE_COLUMNS)
+
+
+def search_table(search: xr.Dataset | None) -> pd.DataFrame:
+    if search is None:
+        return pd.DataFrame()
+    return pd.DataFrame(
+        {
+            "Number": name,
+            "Start": f"{row['start']:g}",
+            "Best": f"{row['best']:g}" + " (on a bound)" * row["on_bound"],
+            "Range": f"{row['low']:g} to {row['high']:g}",
+        }
+        for name, row in search.drop_dims("trial").to_dataframe().iterrows()
+    )
+
+
+def refit_table(findings: Findings) -> pd.DataFrame:
+    if (refits := findings.group("refits")) is None:
+        return pd.DataFrame()
+    rows, auc = findings.summary.iloc[refits["refit_result"].values], refits["auc"].values
+    ranks = _ranks(auc, rows)
+    return pd.DataFrame(
+        {
+            "System": row.system,
+            "Observer": row.observer,
+            "This fit": f"{auc[0, k]:.4f}",
+            "Refits": f"{auc[1:, k].min():.4f} to {auc[1:, k].max():.4f}",
+            "SD": f"{auc[:, k].std(ddof=1):.4f}",
+            "Rank in each fit": " ".join(map(str, ranks[:, k])) if row.system else "",
+        }
+        for k, row in enumerate(rows.itertuples())
+    )
+
+
+def _ranks(auc: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
+    systems = auc[:, (rows["system"] != "").to_numpy()]
+    return 1 + (systems[:, None] > auc[..., None]).sum(-1)
+
+
+def design_cautions(findings: Findings) -> list[str]:
+    """What a reader must be told of a sweep, a search or the refits."""
+    notes, results = [], findings.results
+    if "refused" in results and (reasons := [r for r in np.ravel(results["refused"]) if r]):
+        notes.append(f"{len(reasons)} point(s) could not be run. The first: {reasons[0]}")
+    if search := findings.group("search"):
+        if bound := list(search["number"].values[search["on_bound"].values]):
+            notes.append(
+                f"The optimum is on a bound in {', '.join(bound)}: a wider range may do better."
+            )
+        if search.attrs["at_tube_limit"]:
+            notes.append("The optimum is at the tube's limit, max_mas.")
+    if (refits := findings.group("refits")) and ranking_observer(findings.summary) == "ideal":
+        rows, auc = findings.summary.iloc[refits["refit_result"].values], refits["auc"].values
+        ranks = _ranks(auc, rows)[:, (rows["system"] != "").to_numpy()]
+        moved = (ranks[1:] != ranks[0]).any(1).sum()
+        ranking = f"the ranking changes in {moved}" if moved else "the ranking holds in all"
+        notes.append(
+            f"Over {len(auc) - 1} refits of the population, an AUC moves by up to "
+            f"{abs(auc - auc[0]).max():.4f}" + (f", and {ranking}." if ranks.shape[1] > 1 else ".")
+        )
+    return notes
+
+
+def match_table(matches: dict[str, Match], target: str) -> pd.DataFrame:
+    beyond = {0.0: f"under 1/{WIDEST_FACTOR}", np.inf: f"never: not even at {WIDEST_FACTOR} ×"}
+    return pd.DataFrame(
+        {
+            "System": name,
+            f"Multiple of its dose that matches {target}": beyond.get(factor, f"{factor:.3g}"),
+            "95% interval": "" if factor in beyond else f"{low:.3g} to {high:.3g}",
+        }
+        for name, (factor, low, high) in matches.items()
+    )

@@ -1,0 +1,67 @@
+"""A study's results: the ratings, and what is needed to read them."""
+
+import json
+from importlib.metadata import version
+
+import numpy as np
+import xarray as xr
+
+from idealobs.models.space import QUANTITIES
+from idealobs.observers.cramer_rao import cramer_rao
+from idealobs.studies.doses import dose_table
+from idealobs.studies.refits import refit_aucs
+from idealobs.studies.runner import Progress, part_of, rate_cases, silent
+from idealobs.studies.study import Study
+
+FORMAT_VERSION = 1
+CHAINS = ["chain_result", "point"]
+
+
+def run_study(study: Study, progress: Progress = silent) -> xr.DataTree:
+    """Every observer's `log_lr` and `error` along (result, reader, case), and the `truth`.
+
+    A result is one system and observer: `results.to_dataset().sel(system="80+120")`. A reader is
+    one repeat of a random method. `progress` is told what fraction of the work is done.
+    """
+    study.check()
+    own = 1 / (1 + study.task.refit_count)
+    ratings = with_bounds(study, rate_cases(study, study.pairs, part_of(progress, 0, own)))
+    groups = {
+        "/": stamped(ratings.drop_dims(CHAINS, errors="ignore"), study),
+        "history": ratings.drop_dims(["result", "reader", "case"]),
+        **descriptions(study),
+        "refits": refit_aucs(study, part_of(progress, own, 1)),
+    }
+    return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
+
+
+def descriptions(study: Study) -> dict[str, xr.Dataset]:
+    groups = {
+        "population": study.task.background.source(),
+        "population_h1": study.task.h1.source(),
+        "dose": dose_table(study),
+    }
+    return {name: group for name, group in groups.items() if group}
+
+
+def with_bounds(study: Study, ratings: xr.Dataset) -> xr.Dataset:
+    """Adds the Cramér-Rao bound of each result's system, if the objects have one."""
+    names = ratings["system"].values
+    if study.task.h0.space.kind != QUANTITIES or not any(names):
+        return ratings.assign(cramer_rao_sd=("result", np.full(len(names), np.nan)))
+    bounds = {name: cramer_rao(study.task, study.imaging[name]) for name in set(names) - {""}}
+    target = next(iter(bounds.values())).attrs["target"]
+    sd = [bounds[name].sel(quantity=target).item() if name else np.nan for name in names]
+    return ratings.assign(cramer_rao_sd=("result", sd, {"of": target}))
+
+
+def stamped(ratings: xr.Dataset, study: Study) -> xr.Dataset:
+    truth = np.repeat(np.array([0, 1], np.int8), study.cases)
+    return ratings.assign(truth=("case", truth)).assign_attrs(
+        format_version=FORMAT_VERSION,
+        idealobs_version=version("idealobs"),
+        name=study.name,
+        fingerprint=study.fingerprint,
+        study=json.dumps(study.statement()),
+        resolved_study=json.dumps(study.statement(resolved=True)),
+    )

@@ -1,0 +1,161 @@
+"""The search for the system with the highest ideal AUC, within bounds and the dose budget."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy.optimize import NonlinearConstraint, minimize
+from scipy.stats import qmc
+
+from idealobs.models.drawing import stream
+from idealobs.observers.auc import expected_auc
+from idealobs.studies.errors import place
+from idealobs.studies.results import run_study
+from idealobs.studies.runner import Progress, part_of, rate_cases, silent
+from idealobs.studies.study import Study, digest
+from idealobs.studies.sweep import check_name
+
+MAX_NUMBERS = 12
+CASES = 5000  # a class, at most, for each trial
+TRIALS_PER_NUMBER = 40
+RESOLUTION = 0.002  # of each range: where the search stops
+NEAR = 0.01  # of a range, or of the tube's limit: an optimum this close is on it
+LOAD_MARGIN = 0.998
+
+
+class Range(NamedTuple):
+    start: float
+    low: float
+    high: float
+
+
+class _Trial(NamedTuple):
+    auc: float
+    load: float  # the largest fraction of the tube's limit; NaN if the system is impossible
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """`build(**point)` gives the study, and `ranges` each number's (start, low, high).
+
+    The numbers must change one system and nothing else. A quasi-random scan picks where SciPy's
+    COBYQA starts. Every trial has the same random numbers and is judged by `expected_auc`, so the
+    objective is smooth.
+    """
+
+    build: Callable[..., Study]
+    ranges: Mapping[str, tuple[float, float, float]]
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.ranges) <= MAX_NUMBERS:
+            raise ValueError(
+                f"a search needs from 1 to {MAX_NUMBERS} numbers to vary, each written like "
+                "kvp = { start = 120, from = 80, to = 140 }"
+            )
+        for name, (start, low, high) in self.ranges.items():
+            check_name(name)
+            if not (low <= start <= high and low < high):
+                raise ValueError(f"{name}: the start must lie within a range that rises")
+
+    @cached_property
+    def first(self) -> Study:
+        return self.build(**{name: start for name, (start, _, _) in self.ranges.items()})
+
+    @cached_property
+    def system(self) -> str:
+        """The name of the system that the numbers change."""
+        starts = {name: start for name, (start, _, _) in self.ranges.items()}
+        before, changed = self.first.statement(), set()
+        for name, (start, low, high) in self.ranges.items():
+            nudged = start + (high - low) * (1e-3 if start < (low + high) / 2 else -1e-3)
+            with place(f"{name} = {nudged:g}"):
+                after = self.build(**starts | {name: nudged}).statement()
+            if after | {"systems": None} != before | {"systems": None}:
+                raise ValueError(f"only a system can be optimised, and {name} is not part of one")
+            changed |= {k for k, table in after["systems"].items() if table != before["systems"][k]}
+        if len(changed) != 1:
+            raise ValueError(f"the numbers must change one system, and change {len(changed)}")
+        return changed.pop()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        ends = {name: list(map(float, values)) for name, values in self.ranges.items()}
+        return digest(self.first.fingerprint, self.system, ends)
+
+    def comparison(self, best: Mapping[str, float]) -> Study:
+        """The study of two systems, `start` and `best`."""
+        start, found = (study.systems[self.system] for study in (self.first, self.build(**best)))
+        observers = dict.fromkeys([*self.first.observers, "ideal"])
+        return self.first.changed(systems={"start": start, "best": found}, observers=[*observers])
+
+    def run(self, progress: Progress = silent) -> xr.DataTree:
+        """`run_study` of the `comparison`, on cases that the search never saw. The group `search`
+        has each number's `start`, `best` and whether that is `on_bound`, and every trial."""
+        self.first.changed(observers=["ideal"]).check()
+        self.first.check()
+        trials = self._trials(part_of(progress, 0, 0.9))
+        best = max((point for point in trials if trials[point].load <= 1), key=trials.__getitem__)
+        results = run_study(
+            self.comparison(dict(zip(self.ranges, best, strict=True))), part_of(progress, 0.9, 1)
+        )
+        start, low, high = np.array(list(self.ranges.values()), float).T
+        auc, load = np.array(list(trials.values())).T
+        columns = {"start": start, "low": low, "high": high, "best": np.array(best)}
+        columns["on_bound"] = np.minimum(best - low, high - best) <= NEAR * (high - low)
+        results["search"] = xr.Dataset(
+            {name: ("number", values) for name, values in columns.items()}
+            | {"tried": (("trial", "number"), list(trials))}
+            | {"trial_auc": ("trial", auc), "allowed": ("trial", load <= 1)},
+            {"number": list(self.ranges)},
+            {"at_tube_limit": int(trials[best].load > 1 - NEAR)},
+        )
+        results.attrs["fingerprint"] = self.fingerprint
+        return results
+
+    def _trials(self, progress: Progress) -> dict[tuple[float, ...], _Trial]:
+        start, low, high = np.array(list(self.ranges.values()), float).T
+        decimals = (3 - np.floor(np.log10(high - low))).astype(int)  # as best.toml will state them
+        trials = {tuple(start.tolist()): self._try(start)}
+        scan = qmc.Sobol(len(start), rng=stream(self.first.seed, "scan")).random_base2(
+            int(np.ceil(np.log2(6 * len(start))))
+        )
+        budget = TRIALS_PER_NUMBER * len(start)
+
+        def trial(unit: np.ndarray) -> _Trial:
+            rounded = np.clip(list(map(round, low + (high - low) * unit, decimals)), low, high)
+            if (point := tuple(rounded.tolist())) not in trials:
+                trials[point] = self._try(rounded)
+                progress(min(len(trials) / (len(scan) + budget), 1))
+            return trials[point]
+
+        units = [(start - low) / (high - low), *scan]
+        allowed = [unit for unit in units if trial(unit).load <= 1] or units
+        minimize(
+            lambda unit: 100 * np.log(max(1 - trial(unit).auc, 1e-15)),
+            max(allowed, key=trial),
+            method="COBYQA",
+            bounds=[(0, 1)] * len(start),
+            constraints=NonlinearConstraint(
+                lambda unit: np.log(np.nan_to_num(trial(unit).load) + 1e-3),
+                -np.inf,
+                np.log(LOAD_MARGIN),
+            ),
+            options={"maxfev": budget, "initial_tr_radius": 0.2, "final_tr_radius": RESOLUTION},
+        )
+        return trials
+
+    def _try(self, point: np.ndarray) -> _Trial:
+        name = self.system
+        try:
+            study = self.build(**dict(zip(self.ranges, point.tolist(), strict=True)))
+        except ValueError:  # such as thresholds that have crossed
+            return _Trial(0.5, np.nan)
+        system, cases = study.imaging[name], min(study.cases, CASES)
+        alone = self.first.changed(
+            systems={name: system.smoothed()}, dose=None, cases=cases, readers=1
+        )
+        log_lr = rate_cases(alone, [(name, "ideal")], purpose="search")["log_lr"].values.ravel()
+        return _Trial(expected_auc(log_lr), study.dose.tube_load(system).max() if study.dose else 0)

@@ -1,0 +1,145 @@
+"""One study at every point of a grid of numbers, on common random numbers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from idealobs.studies.errors import explain
+from idealobs.studies.results import CHAINS, descriptions, stamped, with_bounds
+from idealobs.studies.runner import Progress, part_of, rate_cases, silent
+from idealobs.studies.study import MAX_SCORES, Pair, Study, digest
+from idealobs.studies.summary import COLUMNS, auc_estimate
+
+MAX_POINTS = 10_000
+RESERVED = {
+    "result",
+    "reader",
+    "case",
+    "log_lr",
+    "error",
+    "truth",
+    "refused",
+    "dose",
+    "population",
+    *COLUMNS,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """`build(**point)` gives the study at one point, and `axes` the values of each of its numbers.
+
+    Let `build` reuse one `Task` if the task does not change: then the objects are drawn once, and
+    an observer that the numbers do not affect is scored once.
+    """
+
+    build: Callable[..., Study]
+    axes: Mapping[str, Sequence[float]]
+
+    def __post_init__(self) -> None:
+        for name, values in self.axes.items():
+            check_name(name)
+            if not 0 < len(set(values)) == len(values):
+                raise ValueError(f"{name} needs at least one value, and none twice")
+        if not 0 < prod(self.shape) * bool(self.axes) <= MAX_POINTS:
+            raise ValueError(f"a sweep needs from 1 to {MAX_POINTS:,} points")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes.values()))
+
+    @cached_property
+    def studies(self) -> list[Study | str]:
+        """The study at each point, or why there is none."""
+        studies: list[Study | str] = []
+        for values in product(*self.axes.values()):
+            try:
+                study = self.build(**dict(zip(self.axes, values, strict=True)))
+                study.check()
+            except ValueError as error:
+                studies.append(explain(error))
+                continue
+            if (total := study.scores * prod(self.shape)) > MAX_SCORES:
+                raise ValueError(
+                    f"the sweep asks for {total:,} scores; the limit is {MAX_SCORES:,}"
+                )
+            studies.append(study)
+        return studies
+
+    @cached_property
+    def first(self) -> Study:
+        """The first point that can be run."""
+        studies = [study for study in self.studies if isinstance(study, Study)]
+        if not studies:
+            raise ValueError(self.studies[0])
+        if len({(s.cases, s.readers, *s.pairs) for s in studies}) > 1:
+            raise ValueError("every point needs the same cases, readers, systems and observers")
+        return studies[0]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        axes = {name: list(map(float, values)) for name, values in self.axes.items()}
+        return digest(axes, [s if isinstance(s, str) else s.fingerprint for s in self.studies])
+
+    def run(self, progress: Progress = silent) -> xr.DataTree:
+        """`run_study`'s variables with a dimension for each axis, and `auc`, `auc_se`, `auc_low`
+        and `auc_high`. A point that cannot be run has NaN, and its reason in `refused`."""
+        first, count = self.first, len(self.studies)
+        head, truth = (len(first.pairs), count), np.repeat([0, 1], first.cases)
+        ratings = np.full((2, *head, first.readers, len(truth)), np.nan)
+        numbers = {name: np.full(head, np.nan) for name in ("cramer_rao_sd", *COLUMNS[2:7])}
+        scored: dict[Any, tuple[int, int]] = {}
+        for point, study in enumerate(self.studies):
+            if isinstance(study, str):
+                continue
+            keys = [_identity(study, pair) for pair in study.pairs]
+            if new := [row for row, key in enumerate(keys) if key not in scored]:
+                step = part_of(progress, point / count, (point + 1) / count)
+                rated = with_bounds(study, rate_cases(study, [study.pairs[k] for k in new], step))
+                if not scored:
+                    labels = rated.drop_dims(["case", *CHAINS], errors="ignore")
+                ratings[:, new, point] = rated["log_lr"], rated["error"]
+                numbers["cramer_rao_sd"][new, point] = rated["cramer_rao_sd"]
+                for row in new:
+                    for name, value in auc_estimate(ratings[0, row, point], truth).items():
+                        numbers[name][row, point] = value
+            for row, key in enumerate(keys):
+                for array in *ratings, *numbers.values():
+                    array[row, point] = array[scored.setdefault(key, (row, point))]
+
+        def on_grid(array: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
+            dims = ("result", *self.axes, "reader", "case")[: array.ndim + len(self.axes) - 1]
+            return dims, array.reshape(len(array), *self.shape, *array.shape[2:])
+
+        arrays = {"log_lr": ratings[0], "error": ratings[1], **numbers}
+        refused = np.reshape([s if isinstance(s, str) else "" for s in self.studies], self.shape)
+        results = labels.assign({name: on_grid(array) for name, array in arrays.items()})
+        results["cramer_rao_sd"].attrs = labels["cramer_rao_sd"].attrs
+        results = results.assign(refused=(tuple(self.axes), refused))
+        results = results.assign_coords({name: list(v) for name, v in self.axes.items()})
+        root = stamped(results, first).assign_attrs(fingerprint=self.fingerprint)
+        return xr.DataTree.from_dict({"/": root, **descriptions(first)})
+
+
+def check_name(name: str) -> None:
+    if not (name.isidentifier() and name.isascii()) or name in RESERVED:
+        raise ValueError(
+            f"{name!r} cannot name a varied number: use letters, digits and _, and no name that "
+            "the results use"
+        )
+
+
+def _identity(study: Study, pair: Pair) -> tuple[Any, ...]:
+    """Equal at two points only if the pair's ratings are."""
+    settings = study.model_dump_json(include={"seed", "tolerance", "training"})
+    entries = [study.channels, *([study.imaging[pair[0]]] if pair[0] else [])]
+    parts = [(type(entry).__name__, entry.model_dump(mode="json")) for entry in entries]
+    stated = study.systems.get(pair[0])
+    code = id(stated) if stated and stated.code_digest else None
+    return study.task, pair[1], settings, digest(parts), code
