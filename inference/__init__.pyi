@@ -1,4 +1,6 @@
 from .conjugate import closed_form as closed_form
+from .general import CorrectedLaplace as CorrectedLaplace
+from .general import CorrectedVariational as CorrectedVariational
 from .laplace_adapter import laplace as laplace
 from .lumpy.evidence import LumpyChains as LumpyChains
 from .lumpy.step import LumpyStep as LumpyStep

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import softmax
 
-from idealobs.inference.results import CHAINS
+from idealobs.inference.results import CHAINS, independence_chains
 from idealobs.inference.terms import Terms
 from idealobs.models.drawing import case_stream
 
@@ -28,10 +28,8 @@ def draw_components(terms: Terms, count: int, seed: int) -> np.ndarray:
     log_z, x = terms.evaluate(chosen, at, 1, np.concatenate(jitter))
     log_weight = np.nan_to_num(log_z - terms.interpolate(chosen["values"], at), nan=-np.inf)
 
-    log_weight, slack = log_weight.reshape(-1, count), np.concatenate(thresholds)
-    chains, held = np.arange(len(slack)), np.zeros(slack.shape, int)
-    for step in range(1, count):
-        accept = log_weight[:, step] + slack[:, step] > log_weight[chains, held[:, step - 1]]
-        held[:, step] = np.where(accept, step, held[:, step - 1])
-    x = x.reshape(len(slack), count, -1)[chains[:, None], held][..., np.argsort(terms.order)]
+    held = independence_chains(log_weight.reshape(-1, count), np.concatenate(thresholds))
+    x = x.reshape(*held.shape, -1)[np.arange(len(held))[:, None], held][
+        ..., np.argsort(terms.order)
+    ]
     return np.moveaxis(x.reshape(len(terms.y), CHAINS, count, -1), 0, 2)

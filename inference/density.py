@@ -1,19 +1,78 @@
-"""The log density of a population with normal components, any random signal integrated out."""
+"""The log density of a population, with any random signal integrated out."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytensor.tensor as pt
 from jax import Array
+from scipy.special import logsumexp
 
 from idealobs.inference.algebra import dot
-from idealobs.inference.amplitude import integrate_quadratic
+from idealobs.inference.amplitude import integrate_quadratic, legendre
 from idealobs.inference.batches import map_batches
 from idealobs.inference.prior import Prior
+from idealobs.models.batching import row_function
 from idealobs.models.components import Components
+from idealobs.models.objects import ObjectModel
+from idealobs.models.signals import Line, WithSignal
 
 NODES = (20, 32)
+PANELS = (2, 4, 16, 64, 512)  # of a composite rule, for a density of unknown shape
+PRECISE = 1e-3
+POINTS_AT_ONCE = 2**18
+
+type Density = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # x → log p(x), and its error
+
+
+def has_density(population: ObjectModel) -> bool:
+    if population.components():
+        return True
+    if isinstance(population, WithSignal):
+        return bool(population.signal.line(population.variables)) and has_density(
+            population.background
+        )
+    return population.log_p(pt.vector(shape=(len(population.variables),))) is not None
+
+
+def population_density(population: ObjectModel) -> Density:
+    if parts := population.components():
+        return partial(component_log_density, parts)
+    if not has_density(population):
+        raise ValueError("the population has no density to evaluate")
+    if isinstance(population, WithSignal) and (
+        line := population.signal.line(population.variables)
+    ):
+        return partial(_along_line, population_density(population.background), line)
+    x = pt.vector(shape=(len(population.variables),))
+    log_p = row_function([x], population.log_p(x))
+    return lambda x: (np.nan_to_num(log_p(x), nan=-np.inf, neginf=-np.inf), np.zeros(len(x)))
+
+
+def _along_line(background: Density, line: Line, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """E_u[p₀(x − offset − u·direction)], by ever finer rules until two agree."""
+    if (law := line.amplitude) is None:
+        return background(x - line.offset)
+    log_p, error = np.full(len(x), np.nan), np.full(len(x), np.inf)
+    (nodes, weights), (low, high) = legendre(8), np.clip(law.support, -9, 9)
+    for panels in PANELS:
+        even = ((np.arange(panels)[:, None] + nodes) / panels).ravel()
+        u, chances = law.rule(low, high, even, np.tile(weights, panels) / panels)
+        chances = chances * np.exp(-law.precision * u**2 / 2)
+        open_cases = np.flatnonzero(error > PRECISE)
+        for some in np.array_split(open_cases, len(open_cases) * len(u) // POINTS_AT_ONCE + 1):
+            points = (x[some, None] - line.offset - u[:, None] * line.direction).reshape(
+                -1, x.shape[1]
+            )
+            with np.errstate(all="ignore"):
+                finer = logsumexp(background(points)[0].reshape(-1, len(u)), -1, chances)
+                error[some] = np.nan_to_num(abs(finer - log_p[some]), nan=np.inf, posinf=np.inf)
+            log_p[some] = finer
+        if (error <= PRECISE).all():
+            break
+    return log_p, np.where(log_p == -np.inf, 0, error)
 
 
 def component_log_density(parts: Components, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

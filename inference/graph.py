@@ -75,8 +75,6 @@ def log_likelihood(system: System) -> Partial:
 def log_density(population: ObjectModel) -> Partial:
     """x → log p(x), for one object."""
     x = pt.vector("x", shape=(len(population.variables),))
-    with pm.Model(model=None) as model:
-        variable = population.add()
-    if model.free_RVs != [variable]:
+    if (log_p := population.log_p(x)) is None:
         raise ValueError(f"{type(population).__name__} has no density of its own to evaluate")
-    return to_jax([x], pm.logp(variable, x).sum())
+    return to_jax([x], log_p)

@@ -20,7 +20,7 @@ from pymc.util import get_default_varnames
 
 from idealobs.inference.batches import CPU_BATCH, map_batches
 from idealobs.inference.graph import to_jax
-from idealobs.inference.newton import Peak, maximise
+from idealobs.inference.newton import Peak, maximise, second_order
 from idealobs.inference.results import CHAINS
 from idealobs.models.drawing import case_stream
 
@@ -114,13 +114,7 @@ def _unravel(point: Array, shapes: Shapes) -> list[Array]:
 
 @partial(jax.jit, static_argnames="shapes")
 def _fit(logp: Partial, shapes: Shapes, start: Array, *data: Array) -> Peak:
-    def expand(point: Array, *data: Array) -> tuple[Array, Array, Array]:
-        def at(point: Array) -> Array:
-            return logp(*_unravel(point, shapes), *data)
-
-        return *jax.value_and_grad(at)(point), jax.hessian(at)(point)
-
-    batched = jax.vmap(expand, (-1, *[0] * len(data)), -1)
+    batched = second_order(lambda point, *data: logp(*_unravel(point, shapes), *data))
     peak = maximise(lambda point: batched(point, *data), start.T, within=1e-10, max_steps=1000)
     return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), peak)
 

@@ -56,6 +56,15 @@ def taylor(function: Callable[..., Array], order: int) -> Callable[..., tuple[Ar
     return jax.vmap(derivatives, in_axes=-1, out_axes=-1)
 
 
+def second_order(function: Callable[..., Array]) -> Callable[..., tuple[Array, ...]]:
+    """As `taylor` of order 2, but in reverse mode for many variables, and with data in rows."""
+
+    def expand(x: Array, *data: Array) -> tuple[Array, ...]:
+        return *jax.value_and_grad(function)(x, *data), jax.hessian(function)(x, *data)
+
+    return lambda x, *data: jax.vmap(expand, (-1, *[0] * len(data)), -1)(x, *data)
+
+
 def maximise(
     expand: Callable[[Array], tuple[Array, ...]], start: Array, within: float, max_steps: int
 ) -> Peak:

@@ -1,9 +1,13 @@
 from .attenuation import Attenuation as Attenuation
+from .black_box import BlackBoxObject as BlackBoxObject
+from .black_box import BlackBoxSystem as BlackBoxSystem
 from .blur import GaussianBlur as GaussianBlur
 from .ct import CtImage as CtImage
 from .ct import CtPairs as CtPairs
 from .ct import CtSeries as CtSeries
 from .ct import CtSlice as CtSlice
+from .custom import PymcObject as PymcObject
+from .custom import PymcSystem as PymcSystem
 from .detectors import EnergyIntegrating as EnergyIntegrating
 from .detectors import Layer as Layer
 from .detectors import PhotonCounting as PhotonCounting

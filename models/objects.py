@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import TYPE_CHECKING, NamedTuple
 
+import pymc as pm
 import xarray as xr
 from pytensor.tensor import TensorVariable
 
@@ -36,6 +37,14 @@ class ObjectModel(Entry):
     @abstractmethod
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
         """Add x to the current PyMC model: one object for each entry of the leading `dims`."""
+
+    def log_p(self, x: TensorVariable) -> TensorVariable | None:
+        """The log density at one object, if x is itself a random variable."""
+        if self.space.field_of_view:
+            return None
+        with pm.Model(model=None) as model:
+            variable = self.add()
+        return pm.logp(variable, x).sum() if model.free_RVs == [variable] else None
 
     def components(self) -> Components | None:
         """The population as normal components, if it has that structure."""

@@ -1,6 +1,7 @@
 """The interface of an imaging system: the likelihood p(y | x)."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -51,6 +52,15 @@ class System(Entry):
     def blur(self) -> Blur | None:
         """The system as a Gaussian blur, if it is one."""
         return None
+
+    def given(self, example: Callable[[], np.ndarray]) -> Self:
+        """This system, once it has seen an `example()` of its objects, if it needs to."""
+        return self
+
+    @property
+    def explicit(self) -> bool:
+        """Whether y given x is one distribution, with no hidden random variable."""
+        return True
 
     def check(self) -> None:
         """Raise if something that is needed to image is still unset."""

@@ -1,14 +1,17 @@
 """A binary task: which of two populations did this object come from?"""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.agents import WithoutAgents, new_agents
+from idealobs.models.drawing import sampler, stream
 from idealobs.models.objects import ObjectModel
 from idealobs.models.signals import FixedSignal, Signal, WithSignal
 from idealobs.models.systems import System
@@ -80,7 +83,10 @@ class Task:
         """The system, set up for this task's objects."""
         if system.kind != (kind := self.h0.space.kind):
             raise ValueError(f"this system images {system.kind}, but the object is {kind}")
-        return system.on(self.h0.space)
+        return system.on(self.h0.space).given(self._example)
+
+    def _example(self) -> np.ndarray:
+        return sampler(partial(self.h0.add, "x"), 1)(stream(0, "example"))[0]
 
     def model(self, system: System, y: ArrayLike, hypothesis: int = 0) -> pm.Model:
         """The model of pr(x | y, H) for one case. `y` is its `pm.Data` named `measured`.
@@ -96,7 +102,7 @@ class Task:
         with pm.Model(model=None) as model:
             x, measured = self.populations[hypothesis].add("x"), pm.Data(MEASURED, cases[0])
             system.add(x, observed=measured)
-            if isinstance(self.signal, FixedSignal):
+            if isinstance(self.signal, FixedSignal) and system.explicit:
                 background = model["x_background"] if hypothesis else x
                 pm.Deterministic(
                     LOG_RATIO, self.known_log_lr(system, background[None], measured[None])[0]

@@ -15,6 +15,8 @@ ZOO = {
         "material-maps": "idealobs.models.material_maps:MaterialMaps",
         "samples": "idealobs.models.samples:Samples",
         "lumpy": "idealobs.models.lumpy:Lumpy",
+        "pymc": "idealobs.models.custom:PymcObject",
+        "black-box": "idealobs.models.black_box:BlackBoxObject",
     },
     "signal": {
         "known": "idealobs.models.signals:KnownSignal",
@@ -26,6 +28,8 @@ ZOO = {
         "linear": "idealobs.models.linear:Linear",
         "spectral": "idealobs.models.spectral:Spectral",
         "gaussian-blur": "idealobs.models.blur:GaussianBlur",
+        "pymc": "idealobs.models.custom:PymcSystem",
+        "black-box": "idealobs.models.black_box:BlackBoxSystem",
     },
     "channels": {
         "svd": "idealobs.observers.channels:SvdChannels",

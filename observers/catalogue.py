@@ -17,6 +17,7 @@ from idealobs.observers.known_background import bke_observer
 from idealobs.observers.methods import (
     BACKGROUND,
     DATA,
+    EXPLICIT,
     KNOWN_SIGNAL,
     OBJECTS,
     Method,
@@ -43,7 +44,7 @@ OBSERVERS = {
     "bke": Observer(
         BACKGROUND,
         "knows each case's background exactly. It is a ceiling that no real observer reaches.",
-        (Method("closed form", (KNOWN_SIGNAL,), _bke),),
+        (Method("closed form", (KNOWN_SIGNAL, EXPLICIT), _bke),),
     ),
     **OBJECT_OBSERVERS,
     **IMAGE_OBSERVERS,

@@ -9,10 +9,12 @@ import numpy as np
 import xarray as xr
 
 from idealobs.inference.conjugate import plain_mixture
+from idealobs.inference.density import has_density
 from idealobs.inference.per_component import MAX_VARIABLES
 from idealobs.models.noise import GaussianNoise
 from idealobs.models.scene import Scene, is_lumpy, lumpy_scene
 from idealobs.models.signals import FixedSignal
+from idealobs.models.space import QUANTITIES
 from idealobs.models.task import Task
 from idealobs.observers.channels import Channels, SvdChannels
 from idealobs.observers.training import Training
@@ -93,6 +95,11 @@ PLAIN = Need(
     "untruncated Gaussian mixtures under both hypotheses",
     lambda task, _: all(plain_mixture(population) for population in task.populations),
 )
+VECTORS = Need(f"objects that are {QUANTITIES}", lambda task, _: task.h0.space.kind == QUANTITIES)
+DENSITIES = Need(
+    "populations with a density", lambda task, _: all(map(has_density, task.populations))
+)
+EXPLICIT = Need("a likelihood without hidden variables", lambda _, system: system.explicit)
 UNIMODAL = Need("a system with one solution for each object", lambda _, system: system.unimodal)
 NO_AGENTS = Need("a signal made of the background's materials", lambda task, _: not task.agents)
 AGENTS = Need(

@@ -1,9 +1,10 @@
 """The table's rows for tasks on a few named quantities, such as a ray's materials."""
 
+from idealobs.inference import general
 from idealobs.inference.conjugate import closed_form
 from idealobs.inference.per_component import TOLERANCE, component_laplace
 from idealobs.observers import methods as m
-from idealobs.observers.intrinsic import intrinsic_log_lr
+from idealobs.observers.intrinsic import intrinsic_scorer
 from idealobs.observers.methods import Method, Observer, Scorer, Setup
 from idealobs.observers.sampled import algorithm_1, sampled_intrinsic_log_lr
 from idealobs.observers.scores import evidence_scores
@@ -12,7 +13,8 @@ AGENT_METHOD = "presence of the agent"
 
 
 def _intrinsic(setup: Setup) -> Scorer:
-    return lambda cases: intrinsic_log_lr(setup.task, cases.data)
+    score = intrinsic_scorer(setup.task)
+    return lambda cases: score(cases.data)
 
 
 def _closed_form(setup: Setup) -> Scorer:
@@ -23,6 +25,14 @@ def _per_component(setup: Setup) -> Scorer:
     return lambda cases: evidence_scores(
         component_laplace(setup.task, setup.system, cases.data, cases.tolerance)
     )
+
+
+def _corrected(name: str, engine: type[general.CorrectedLaplace]) -> Method:
+    def prepare(setup: Setup) -> Scorer:
+        evidence = engine(setup.task, setup.system)
+        return lambda cases: evidence_scores(evidence(cases.data, cases.tolerance, cases.seed))
+
+    return Method(name, (m.VECTORS,), prepare, general.TOLERANCE, random=True)
 
 
 def _equation_18(setup: Setup) -> Scorer:
@@ -41,6 +51,7 @@ OBJECT_METHODS = (
         _per_component,
         TOLERANCE,
     ),
+    _corrected("importance sampling and SMC", general.CorrectedLaplace),
 )
 OBJECT_OBSERVERS = {
     "intrinsic": Observer(
@@ -49,8 +60,13 @@ OBJECT_OBSERVERS = {
         (
             Method(AGENT_METHOD, (m.AGENTS,), _intrinsic, TOLERANCE),
             Method("closed form", (m.NO_AMPLITUDE,), _intrinsic, TOLERANCE),
-            Method("quadrature", (m.COMPONENTS,), _intrinsic, TOLERANCE),
+            Method("quadrature", (m.DENSITIES,), _intrinsic, TOLERANCE),
         ),
+    ),
+    "ideal-variational": Observer(
+        m.DATA,
+        "is the ideal observer, computed from variational fits that importance sampling corrects.",
+        (_corrected("variational fits, corrected", general.CorrectedVariational),),
     ),
     "intrinsic-sampled": Observer(
         m.OBJECTS,

@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from idealobs.inference.batches import map_batches
+from idealobs.inference.density import has_density
 from idealobs.inference.graph import log_density
 from idealobs.inference.laplace_adapter import laplace
 from idealobs.inference.results import CHAINS
@@ -61,7 +62,7 @@ def extrinsic_log_lr(
     if f"{name}_background" in idata["posterior"]:
         raise ValueError("these draws are from the H1 model; the average is over pr(x | y, H0)")
     # A lumpy background has no density ratio, but its model has each draw's own (equation 4).
-    draws = idata["posterior"][name if task.h0.components() else LOG_RATIO]
+    draws = idata["posterior"][name if has_density(task.h1) else LOG_RATIO]
     batched = "case" in draws.dims
     x = (
         (draws if batched else draws.expand_dims("case"))

@@ -35,6 +35,7 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
     data, axes, rows = results.to_dataset(), swept(results), []
     truth, log_lrs, errors = (data[name].values for name in ("truth", "log_lr", "error"))
     labels = {k: data[k].values for k in ("system", "observer", "sees", "method", "tolerance")}
+    bounds = data.get("cramer_rao_sd", xr.DataArray(np.full(log_lrs.shape[:-2], np.nan)))
     for index in np.ndindex(log_lrs.shape[:-2]):
         log_lr, error = log_lrs[index], errors[index]
         if np.isnan(log_lr).all():
@@ -45,7 +46,7 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
         calibration, over = calibration_slope(log_lr[0], truth), error > row["tolerance"]
         row |= {
             "detectability": detectability(row["auc"]),
-            "cramer_rao_sd": data["cramer_rao_sd"].values[index],
+            "cramer_rao_sd": bounds.values[index],
             "calibration_slope": calibration.slope,
             "calibration_slope_se": calibration.slope_se,
             "median_error": np.median(error),
@@ -55,7 +56,7 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
         }
         rows.append(row)
     summary = pd.DataFrame(rows, columns=[*COLUMNS[:2], *axes, *COLUMNS[2:]])
-    summary.attrs = {"swept": axes, "cramer_rao_of": data["cramer_rao_sd"].attrs.get("of")}
+    summary.attrs = {"swept": axes, "cramer_rao_of": bounds.attrs.get("of")}
     return summary
 
 

@@ -1,6 +1,7 @@
-"""The notebooks run from top to bottom, and so does the Python in the manual."""
+"""The notebooks run from top to bottom, and so do the examples in the manual."""
 
 import re
+import shlex
 from pathlib import Path
 
 import nbformat
@@ -8,12 +9,16 @@ import pytest
 from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
-PYTHON = re.compile(r"^```python\n(.*?)^```", re.M | re.S)
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    if PYTHON.search(page.read_text("utf-8"))
-]
+BLOCKS = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
+
+
+def runnable(page):
+    """Python runs, a block with a title is saved as that file, and `console` blocks are typed."""
+    blocks = BLOCKS.findall(page.read_text("utf-8"))
+    return [block for block in blocks if block[1] or block[0] in ("python", "console")]
+
+
+PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if runnable(page)]
 
 
 def figure_count(notebook):
@@ -31,7 +36,16 @@ def test_a_notebook_draws_the_figures_it_was_saved_with(path, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.stem)
-def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(PYTHON.findall(page.read_text("utf-8"))), {})
+def test_a_pages_examples_run_in_order(page, cli, capsys):
+    names = {}
+    for language, title, text in runnable(page):
+        if title:
+            Path(title).write_text(text, "utf-8")
+        elif language == "python":
+            exec(text, names)
+        else:
+            for command in re.findall(r"^\$ idealobs (.*)", text, re.M):
+                result = cli(*shlex.split(command))
+                assert result.exit_code == 0, result.stderr
+                print(result.stdout)
     assert "nan" not in capsys.readouterr().out.casefold().split()

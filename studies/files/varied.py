@@ -43,7 +43,7 @@ class Varied(Entry):
         if self.points:
             even = np.linspace(self.low or 0, self.high or 0, self.points)
             return [float(f"{value:.12g}") for value in even]
-        return list(self.values or ())
+        return np.array(self.values or ()).tolist()  # one float makes them all floats
 
 
 def find_varied(values: Mapping[str, Any]) -> tuple[dict[str, Varied], dict[Path, str]]:

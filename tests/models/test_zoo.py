@@ -14,6 +14,14 @@ from idealobs.models.zoo import ZOO, entry_class, entry_name
 VARIABLES = ("water", "iodine")
 ROW, COLUMN = np.indices((100, 100)) - 49.5
 BODY = np.where(np.hypot(ROW, COLUMN) < 40, np.where(np.hypot(ROW - 9, COLUMN) < 9, 600, 30), -1000)
+SCAN = [CtImage(hu=BODY, pixel_mm=(2, 2))]
+FIT = {"rays": 2000, "mixture_components": 3}
+
+
+def unit_normal(x):
+    return stats.norm.logpdf(x).sum(-1)
+
+
 EXAMPLES = {
     "object": {
         "normal": {
@@ -33,6 +41,27 @@ EXAMPLES = {
             "rays": 2000,
             "mixture_components": 3,
         },
+        "ct-series": {"images": SCAN * 3, **FIT},
+        "ct-pairs": {
+            "low": [CtImage(hu=np.where(BODY > 0, 1.3 * BODY, BODY), pixel_mm=(2, 2))],
+            "high": SCAN,
+            "energies_kev": (60, 100),
+            **FIT,
+        },
+        "material-maps": {
+            "maps": {"water": 1.0 * (BODY > 0), "iodine": 1e-5 * BODY.clip(0)},
+            "pixel_mm": 2,
+            **FIT,
+        },
+        "samples": {
+            "variables": VARIABLES,
+            "values": np.random.default_rng(0).normal([20, 0], [9, 0.01], (200, 2)),
+        },
+        "pymc": {"variables": VARIABLES, "function": lambda: pm.Gamma("x", 2, 1, shape=2)},
+        "black-box": {
+            "log_density": unit_normal,
+            "sampler": lambda rng, n: rng.normal(size=(n, 2)),
+        },
         "lumpy": {"size": 8, "mean_lumps": 2, "lump_width": 2, "lump_magnitude": 1},
     },
     "signal": {
@@ -47,6 +76,11 @@ EXAMPLES = {
     },
     "system": {
         "gaussian-blur": {"width": 1, "magnitude": 9, "noise": {"model": "poisson"}, "size": 8},
+        "pymc": {"function": lambda x: pm.StudentT("y", 4, mu=x[0], shape=3)},
+        "black-box": {
+            "log_density": lambda y, x: unit_normal(y - x[:, :1]),
+            "sampler": lambda rng, x: rng.normal(x[:, :1], size=(len(x), 3)),
+        },
         "linear": {"matrix": [[1, 30], [1, -5], [0, 1]], "noise_sd": 0.4},
         "spectral": {
             "exposures": [
@@ -63,11 +97,16 @@ def example(kind, name):
 
 
 def on_quantities(kind):
-    """The entries whose objects are vectors. `test_lumpy.py` has the others' contracts."""
+    """The entries whose objects are vectors. `test_lumpy.py` has the images' contracts, and
+    `test_general.py` those of users' code."""
     spaces = {
         name: getattr(example(kind, name), "space", example(kind, name)) for name in ZOO[kind]
     }
-    return [name for name, space in spaces.items() if space.kind == QUANTITIES]
+    return [
+        name
+        for name, space in spaces.items()
+        if space.kind == QUANTITIES and not example(kind, name).code_digest
+    ]
 
 
 BACKGROUND, SIGNAL = example("object", "gaussian-mixture"), example("signal", "disk")
@@ -78,7 +117,8 @@ def test_resolved_parameters_rebuild_the_entry(kind, name):
     entry = example(kind, name)
     assert entry_name(entry) == name
     resolved = entry.resolved()
-    assert type(resolved)(**resolved.model_dump(mode="json")) == resolved
+    code = {key: value for key, value in EXAMPLES[kind][name].items() if callable(value)}
+    assert type(resolved)(**resolved.model_dump(mode="json") | code) == resolved
 
 
 @pytest.mark.parametrize("name", on_quantities("object"))

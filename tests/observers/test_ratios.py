@@ -85,7 +85,7 @@ def test_draws_under_h1_are_refused(toy):
         extrinsic_log_lr(toy.task, draws)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(70))
 def test_intrinsic_quadrature_matches_a_dense_sum(seed):
     task, system = random_study(seed, count=2)
     x = simulate(task, system, 10).x
@@ -104,10 +104,10 @@ def test_objects_outside_a_population(dual_energy):
 
 
 def test_a_combination_without_a_method_is_refused_with_what_it_needs(toy):
-    names = [f"x{k}" for k in range(12)]
-    wide = MultivariateNormal(variables=names, mean=np.zeros(12), covariance=np.eye(12))
+    names = [f"x{k}" for k in range(70)]
+    wide = MultivariateNormal(variables=names, mean=np.zeros(70), covariance=np.eye(70))
     task = Task.detection(wide, Disk(material="x0", diameter_mm=1, concentration_mg_ml=1))
-    with pytest.raises(ValueError, match="at most 8 variables"):
-        ideal_observer(task, Linear(matrix=np.ones((1, 12)), noise_sd=1), [0])
+    with pytest.raises(ValueError, match="from 1 to 64 latent numbers"):
+        ideal_observer(task, Linear(matrix=np.ones((1, 70)), noise_sd=1), [0])
     with pytest.raises(ValueError, match="a background and a signal"):
         observe("intrinsic-sampled", Task(toy.task.h0, toy.task.h0), None, [0, 0])

@@ -7,11 +7,11 @@ import pytest
 def ct_file(tmp_path):
     """Writes a DICOM slice of a fat-covered disk with a bone in it."""
 
-    def write(**tags):
-        row, column = np.indices((100, 120)) - 55
+    def write(name="slice.dcm", size=1, bone=700, **tags):
+        row, column = (np.indices((100, 120)) - 55) / size
         hu = np.select(
             [np.hypot(row - 9, column) < 6, np.hypot(row, column) < 32, np.hypot(row, column) < 40],
-            [700, 40, -100],
+            [bone, 40, -100],
             -1000,
         )
         data = pydicom.Dataset()
@@ -27,7 +27,8 @@ def ct_file(tmp_path):
             | {"PatientName": "SECRET^NAME", "PatientID": "SECRET-ID"}
             | tags
         )
-        data.save_as(tmp_path / "slice.dcm", enforce_file_format=True)
-        return tmp_path / "slice.dcm"
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        data.save_as(path, enforce_file_format=True)
+        return path
 
     return write

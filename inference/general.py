@@ -1,0 +1,138 @@
+"""The ratio of evidences for any model that can be simulated and has a density."""
+
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
+
+from idealobs.inference.importance import Estimate, Integral
+from idealobs.inference.joint import BLOCK, Joint
+from idealobs.inference.modes import CANDIDATES, ROUNDS, STARTS, Modes, find_modes, variational_fits
+from idealobs.inference.proposal import Proposal
+from idealobs.inference.results import CHAINS, Posterior, batch_tree, independence_chains
+from idealobs.inference.threads import in_threads
+from idealobs.models.checks import refuse
+from idealobs.models.drawing import case_stream, stream
+from idealobs.models.systems import System
+from idealobs.models.task import Task
+
+TOLERANCE = 0.02
+CASES_AT_ONCE = 512
+
+
+class CorrectedLaplace:
+    """Laplace fits from many starts, corrected by importance sampling, with SMC where that fails.
+
+    A model without JAX gradients goes straight to SMC. Making one compiles the model; calling it
+    scores cases, and returns what `component_laplace` does. `effort` is 0 for the fits as they
+    stand, 1 for a refitted proposal, 2 for one from SMC, and 3 for SMC alone.
+    """
+
+    def __init__(self, task: Task, system: System) -> None:
+        self.task, self.system = task, task.bind(system)
+        self.joints = [Joint(population, self.system) for population in task.populations]
+        for joint in self.joints:
+            if not joint.compiled:
+                _check_normalised(joint)
+
+    @cached_property
+    def _regions(self) -> list[np.ndarray]:
+        return [joint.regions(ROUNDS, STARTS, CANDIDATES) for joint in self.joints]
+
+    def __call__(
+        self,
+        y: ArrayLike,
+        tolerance: float = TOLERANCE,
+        seed: int = 0,
+        posterior: Posterior | None = None,
+    ) -> xr.DataTree:
+        if not tolerance > 0:
+            raise ValueError(f"the tolerance must be positive, not {tolerance}")
+        y, each = self.system.checked(y), tolerance / np.sqrt(2)
+        h0, h1 = (
+            np.array(
+                [
+                    estimate[:3]
+                    for start in range(0, len(y), CASES_AT_ONCE)
+                    for estimate in self._estimates(h, y[start : start + CASES_AT_ONCE], each, seed)
+                ]
+            ).T
+            for h in (0, 1)
+        )
+        nowhere = (h0[0] == -np.inf) & (h1[0] == -np.inf)
+        refuse(
+            y,
+            np.outer(nowhere, np.arange(y.shape[1]) == 0),
+            "begins a case that neither class can produce",
+        )
+
+        def draw(cases: range, count: int) -> np.ndarray:
+            assert posterior is not None
+            joint, draws = self.joints[posterior.hypothesis], []
+            estimates = self._estimates(posterior.hypothesis, y[cases], each, posterior.seed)
+            for measured, estimate in zip(y[cases], estimates, strict=True):
+                if estimate.proposal is None:
+                    raise ValueError(f"a case cannot occur under H{posterior.hypothesis}")
+                rng = case_stream(posterior.seed, "posterior", measured)
+                size = -(-CHAINS * count // BLOCK) * BLOCK
+                with np.errstate(all="ignore"):
+                    sample = Integral(joint, measured, each, rng).weigh(estimate.proposal, size)
+                order = rng.permutation(size)[: CHAINS * count].reshape(CHAINS, count)
+                held = independence_chains(
+                    sample.log_weights[order], rng.standard_exponential(order.shape)
+                )
+                z = sample.z[np.take_along_axis(order, held, 1).ravel()]
+                draws.append(joint.objects(z).reshape(CHAINS, count, -1))
+            return np.stack(draws, 2)
+
+        evidence = {
+            "log_ratio": h1[0] - h0[0],
+            "error": np.hypot(h0[1], h1[1]),
+            "effort": np.maximum(h0[2], h1[2]).astype(np.int8),
+        }
+        return batch_tree(evidence, self.task.variables, posterior, draw)
+
+    def _modes(self, hypothesis: int, y: np.ndarray) -> list[Modes]:
+        if (compiled := self.joints[hypothesis].compiled) is None:
+            return [Modes(None, False)] * len(y)
+        return find_modes(compiled, self._regions[hypothesis], y)
+
+    def _estimates(
+        self, hypothesis: int, y: np.ndarray, tolerance: float, seed: int
+    ) -> list[Estimate]:
+        joint, modes = self.joints[hypothesis], self._modes(hypothesis, y)
+
+        def one(case: int) -> Estimate:
+            rng = case_stream(seed, "importance", y[case])
+            return Integral(joint, y[case], tolerance, rng).estimate(modes[case])
+
+        with threadpool_limits(1):
+            if joint.compiled is None:  # a user's Python need not be safe in threads
+                return list(map(one, range(len(y))))
+            return [one(0), *in_threads(one, range(1, len(y)))]
+
+
+class CorrectedVariational(CorrectedLaplace):
+    """The same, with each mode's normal fitted by full-rank variational inference."""
+
+    def _modes(self, hypothesis: int, y: np.ndarray) -> list[Modes]:
+        if (compiled := self.joints[hypothesis].compiled) is None:
+            raise ValueError("variational inference needs a model with JAX gradients")
+        return variational_fits(compiled, super()._modes(hypothesis, y), y)
+
+
+def _check_normalised(joint: Joint) -> None:
+    """The mean of q / p over the prior's draws and of p / q over q's must bracket 1."""
+    rng = stream(0, "normalised")
+    fit = Proposal.fit(joint.pool, np.ones(len(joint.pool)), 8, rng)
+    z = fit.draw(rng, 4 * BLOCK)
+    with np.errstate(all="ignore"):
+        at_least = np.log(np.nanmean(np.exp(joint.log_prior(z) - fit.log_density(z))))
+        at_most = -np.log(np.exp(fit.log_density(joint.pool) - joint.log_prior(joint.pool)).mean())
+    if at_least > 0.3 or at_most < -0.3:
+        raise ValueError(
+            f"the object's density integrates to about {np.exp(at_least):.3g}, not 1: it must be "
+            "normalised, and be that of the sampler"
+        )

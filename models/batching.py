@@ -1,0 +1,109 @@
+"""Turns a PyMC graph of one case into a graph of many."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pytensor.graph import FunctionGraph, rewrite_graph, vectorize_graph
+from pytensor.graph.replace import _vectorize_node
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.basic import ScalarFromTensor
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
+
+from idealobs.models.drawing import INLINE, NUMPY, drawer, stream
+
+
+def _simplified(output: TensorVariable, *rewrites: Any) -> FunctionGraph:
+    """Without inner graphs, and with every shape that can be a constant made one."""
+    graph = FunctionGraph(outputs=[output], clone=True, copy_inputs=False)
+    for rewrite in INLINE, *rewrites:
+        rewrite.rewrite(graph)
+    return rewrite_graph(graph, include=("ShapeOpt", "canonicalize"))
+
+
+def independent_draws(
+    vector: TensorVariable, count: Any, given: dict[TensorVariable, TensorVariable] | None = None
+) -> TensorVariable:
+    """`count` draws of a random vector of known length, one to a row. `given` maps its inputs to
+    their batches."""
+    graph, batch = _simplified(vector), dict(given or {})
+    for node in graph.toposort():
+        inputs = [batch.get(variable, variable) for variable in node.inputs]
+        random = isinstance(node.op, RandomVariable)
+        if any(isinstance(v.type, RandomType) for v in inputs) and not (
+            random and inputs[1] is node.inputs[1]
+        ):
+            return _looped(vector, count, given or {})  # such as a rejection sampler
+        if not random and inputs == node.inputs:
+            continue
+        new = (
+            inputs
+            if isinstance(node.op, ScalarFromTensor)
+            else _vectorize_node(node.op, node, *inputs)
+        )
+        outputs = getattr(new, "outputs", new)
+        if random and outputs[1].ndim == node.outputs[1].ndim:
+            outputs = change_dist_size(outputs[1], (count,), expand=True).owner.outputs
+        batch.update(zip(node.outputs, outputs, strict=True))
+    rows = batch.get(graph.outputs[0], graph.outputs[0])
+    return rows if rows.ndim == 2 else pt.broadcast_to(rows, (count, *rows.shape))
+
+
+def _looped(vector: TensorVariable, count: Any, given: dict[Any, Any]) -> TensorVariable:
+    draw = drawer(vector, list(given))
+
+    def rows(rng: np.random.Generator, count: int, *batches: np.ndarray) -> list[np.ndarray]:
+        return [draw(rng, *(batch[k] for batch in batches)) for k in range(count)]
+
+    return python_draws(rows, vector.type.shape[0], *given.values(), size=(count,))
+
+
+def python_draws(
+    rows: Callable[..., Any], length: int, *vectors: TensorVariable, **options: Any
+) -> TensorVariable:
+    """A random vector of that length, drawn by `rows(rng, count, *vectors)` with a case to a
+    row."""
+
+    def random(*arrays: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
+        return in_rows(
+            lambda blank, *given: rows(rng, len(blank), *given), *arrays, batch=size or ()
+        )
+
+    signature = ",".join(["(m)", *("(q)" for _ in vectors)]) + "->(m)"
+    return pm.CustomDist.dist(
+        np.zeros(length), *vectors, random=random, signature=signature, **options
+    )
+
+
+def in_rows(function: Callable[..., Any], *arrays: np.ndarray, batch: Any = ()) -> np.ndarray:
+    """Call a function of rows on arrays whose leading axes broadcast to `batch`."""
+    batch = np.broadcast_shapes(tuple(batch), *(array.shape[:-1] for array in arrays))
+    rows = [np.broadcast_to(a, (*batch, a.shape[-1])).reshape(-1, a.shape[-1]) for a in arrays]
+    result, count = np.asarray(function(*map(np.array, rows)), float), len(rows[0])
+    if count > 1 and result.shape[:1] != (count,):
+        raise ValueError(f"a function gave shape {result.shape} for {count} rows, not one to a row")
+    return result.reshape(*batch, -1)
+
+
+def one_draw(variables: Any, given: dict[TensorVariable, np.ndarray] | None = None) -> Any:
+    """Raises a plain error if they cannot be simulated."""
+    try:
+        return drawer(variables, list(given or {}))(stream(0, "trial"), *(given or {}).values())
+    except Exception as error:
+        raise ValueError(f"the model cannot be simulated: {str(error).splitlines()[0]}") from error
+
+
+def row_function(inputs: Sequence[TensorVariable], output: TensorVariable) -> Callable[..., Any]:
+    """In NumPy, with a row of each input for each result. Invalid parameters give −∞."""
+    graph = _simplified(output, in2out(local_check_parameter_to_ninf_switch))
+    rows = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs}
+    batch = vectorize_graph(graph.outputs[0], rows)
+    function = pytensor.function(list(rows.values()), batch, mode=NUMPY, on_unused_input="ignore")
+    return np.errstate(all="ignore")(lambda *values: function(*values))

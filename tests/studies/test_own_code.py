@@ -1,0 +1,47 @@
+"""Studies that name Python code."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from idealobs.studies import read_results
+
+MODULE = """
+import pymc as pm
+
+def patients(spread):
+    return pm.LogNormal("x", 0, spread, shape=2)
+
+def detector(x, gain):
+    return pm.Poisson("y", gain * x)
+"""
+STUDY = """
+cases = 40
+[object]
+model = "pymc"
+function = "mine:patients"
+parameters = { spread = 0.5 }
+[signal]
+model = "known"
+amounts = { x1 = 0.5 }
+[systems.counter]
+model = "pymc"
+function = "mine:detector"
+parameters = { gain = { start = 2.0, from = 1.0, to = 20.0 } }
+"""
+
+
+def test_code_beside_the_study_is_run_optimised_and_fingerprinted(cli):
+    Path("work").mkdir()
+    Path("work/mine.py").write_text(MODULE)
+    Path("work/study.toml").write_text(STUDY)
+    cli("optimize", "work/study.toml", "--out", "a")
+    assert read_results("a")["search"]["best"].item() > 15
+    cli("run", "a/best.toml", "--out", "b")
+    pd.testing.assert_frame_equal(pd.read_csv("a/summary.csv"), pd.read_csv("b/summary.csv"))
+    assert "already there" in cli("run", "a/best.toml", "--out", "b").stderr
+
+    Path("work/mine.py").write_text(MODULE.replace("gain * x", "gain * x + 1"))
+    assert "different study" in cli("run", "a/best.toml", "--out", "b").stderr
+    Path("work/mine.py").write_text(MODULE.replace("import pymc", "import pymd"))
+    assert "ModuleNotFoundError at line 2 of mine.py" in cli("run", "work/study.toml").stderr
