@@ -1,4 +1,5 @@
 from .conjugate import closed_form as closed_form
+from .fields.evidence import FieldEvidence as FieldEvidence
 from .general import CorrectedLaplace as CorrectedLaplace
 from .general import CorrectedVariational as CorrectedVariational
 from .laplace_adapter import laplace as laplace

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from idealobs.inference.threads import in_threads
+from idealobs.models.threads import in_threads
 
 jax.config.update("jax_enable_x64", True)
 

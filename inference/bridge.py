@@ -15,8 +15,8 @@ import numpy as np
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
-from idealobs.inference.threads import in_threads
 from idealobs.models.checks import BadValue
+from idealobs.models.threads import in_threads
 
 BATCHES = 40
 SHOWN_DRAWS = 1000

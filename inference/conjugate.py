@@ -68,4 +68,4 @@ def closed_form(
 
     log_ratio = logsumexp(terms[1], 0) - logsumexp(terms[0], 0)
     evidence = {"log_ratio": log_ratio, "error": np.zeros(len(measured))}
-    return batch_tree(evidence, task.variables, posterior, draw)
+    return batch_tree(evidence, task, posterior, draw)

@@ -28,8 +28,8 @@ type Density = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # x → lo
 
 
 def has_density(population: ObjectModel) -> bool:
-    if population.components():
-        return True
+    if population.components() or population.space.field_of_view:
+        return not population.space.field_of_view
     if isinstance(population, WithSignal):
         return bool(population.signal.line(population.variables)) and has_density(
             population.background

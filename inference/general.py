@@ -1,6 +1,7 @@
 """The ratio of evidences for any model that can be simulated and has a density."""
 
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import xarray as xr
@@ -12,11 +13,11 @@ from idealobs.inference.joint import BLOCK, Joint
 from idealobs.inference.modes import CANDIDATES, ROUNDS, STARTS, Modes, find_modes, variational_fits
 from idealobs.inference.proposal import Proposal
 from idealobs.inference.results import CHAINS, Posterior, batch_tree, independence_chains
-from idealobs.inference.threads import in_threads
 from idealobs.models.checks import refuse
 from idealobs.models.drawing import case_stream, stream
 from idealobs.models.systems import System
 from idealobs.models.task import Task
+from idealobs.models.threads import in_threads
 
 TOLERANCE = 0.02
 CASES_AT_ONCE = 512
@@ -51,21 +52,19 @@ class CorrectedLaplace:
         if not tolerance > 0:
             raise ValueError(f"the tolerance must be positive, not {tolerance}")
         y, each = self.system.checked(y), tolerance / np.sqrt(2)
-        h0, h1 = (
-            np.array(
-                [
-                    estimate[:3]
-                    for start in range(0, len(y), CASES_AT_ONCE)
-                    for estimate in self._estimates(h, y[start : start + CASES_AT_ONCE], each, seed)
+        chances: list[np.ndarray] = []
+        found = np.empty((2, len(y), 3))
+        for h, start in product((0, 1), range(0, len(y), CASES_AT_ONCE)):
+            estimates = self._estimates(h, some := y[start : start + CASES_AT_ONCE], each, seed)
+            found[h, start : start + len(some)] = [estimate[:3] for estimate in estimates]
+            if h and self.task.goal:
+                chances += [
+                    self._chances(*pair, seed) for pair in zip(some, estimates, strict=True)
                 ]
-            ).T
-            for h in (0, 1)
-        )
+        h0, h1 = found.mT
         nowhere = (h0[0] == -np.inf) & (h1[0] == -np.inf)
         refuse(
-            y,
-            np.outer(nowhere, np.arange(y.shape[1]) == 0),
-            "begins a case that neither class can produce",
+            y, np.broadcast_to(nowhere, y.T.shape).T, "begins a case that neither class can produce"
         )
 
         def draw(cases: range, count: int) -> np.ndarray:
@@ -84,7 +83,11 @@ class CorrectedLaplace:
                     sample.log_weights[order], rng.standard_exponential(order.shape)
                 )
                 z = sample.z[np.take_along_axis(order, held, 1).ravel()]
-                draws.append(joint.objects(z).reshape(CHAINS, count, -1))
+                draws.append(
+                    joint.objects(z).reshape(
+                        CHAINS, count, *self.task.h0.space.field_of_view or [-1]
+                    )
+                )
             return np.stack(draws, 2)
 
         evidence = {
@@ -92,7 +95,22 @@ class CorrectedLaplace:
             "error": np.hypot(h0[1], h1[1]),
             "effort": np.maximum(h0[2], h1[2]).astype(np.int8),
         }
-        return batch_tree(evidence, self.task.variables, posterior, draw)
+        return batch_tree(
+            evidence, self.task, posterior, draw, np.array(chances) if chances else None
+        )
+
+    def _chances(self, y: np.ndarray, estimate: Estimate, seed: int) -> np.ndarray:
+        """The posterior of the signal's amplitude under H1."""
+        line = self.task.signal and self.task.signal.line(self.task.variables)
+        if not (line and line.amplitude and estimate.proposal):
+            return line.chances() if line else np.ones(1)
+        integral = Integral(self.joints[1], y, TOLERANCE, case_stream(seed, "signal", y))
+        with np.errstate(all="ignore"):
+            sample = integral.weigh(estimate.proposal, 8 * BLOCK)
+        u = (self.joints[1].signals(sample.z) - line.offset) @ np.linalg.pinv(line.direction[None])[
+            :, 0
+        ]
+        return line.binned(u, sample.weights, np.zeros(1, int), 1)[0]
 
     def _modes(self, hypothesis: int, y: np.ndarray) -> list[Modes]:
         if (compiled := self.joints[hypothesis].compiled) is None:

@@ -22,10 +22,9 @@ from idealobs.inference.graph import to_jax
 from idealobs.models.batching import independent_draws, one_draw, row_function
 from idealobs.models.custom import pieces
 from idealobs.models.drawing import drawer, stream
-from idealobs.models.objects import ObjectModel
+from idealobs.models.objects import MAX_LATENT, ObjectModel
 from idealobs.models.systems import System
 
-MAX_LATENT = 64
 POOL = 8192
 BLOCK = 1024  # points in one evaluation
 DISCRETE_SD = 0.1
@@ -61,8 +60,8 @@ class Joint:
                 piece = piece.round().astype(variable.dtype)
             values[variable] = piece
         parts = [model.logp(latent), model.logp(model.observed_RVs)]
-        self._prior, self._likelihood, self._x = replace_vars_in_graphs(
-            [*parts, *model.replace_rvs_by_values([x])], values
+        self._prior, self._likelihood, self._x, self._signal = replace_vars_in_graphs(
+            [*parts, *model.replace_rvs_by_values([x, model.named_vars.get("x_signal", x)])], values
         )
         self._prior, self._inputs = self._prior + smoothing, [z, y]
         possible = np.isfinite(self.pool).all(1)
@@ -94,6 +93,10 @@ class Joint:
         return row_function(self._inputs[:1], self._x)
 
     @cached_property
+    def signals(self) -> Callable[..., np.ndarray]:
+        return row_function(self._inputs[:1], self._signal)
+
+    @cached_property
     def _log_likelihood(self) -> Callable[..., np.ndarray]:
         return row_function(self._inputs, self._likelihood)
 
@@ -104,7 +107,9 @@ class Joint:
             return np.hstack([_on_block(self.compiled, block, y) for block in blocks])
         values = np.stack([self.log_prior(z), np.full(len(z), -np.inf)])
         if (possible := np.isfinite(values[0])).any():
-            values[1, possible] = self._log_likelihood(z[possible], np.tile(y, (possible.sum(), 1)))
+            values[1, possible] = self._log_likelihood(
+                z[possible], np.broadcast_to(y, (possible.sum(), *y.shape))
+            )
         return np.where(np.isfinite(values), values, -np.inf)
 
     def regions(self, rounds: int, count: int, each: int) -> np.ndarray:

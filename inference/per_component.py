@@ -18,8 +18,10 @@ from idealobs.inference.component_draws import draw_components
 from idealobs.inference.graph import log_likelihood
 from idealobs.inference.prior import Prior
 from idealobs.inference.results import Posterior, batch_tree
-from idealobs.inference.shared_fit import envelope, shared_fit
+from idealobs.inference.shared_fit import envelope, peaks, shared_fit
 from idealobs.inference.terms import Terms
+from idealobs.models.components import Components
+from idealobs.models.signals import WithSignal
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 
@@ -39,12 +41,9 @@ def component_laplace(
     """The group `evidence` holds each case's `log_ratio`, its `error` and the `effort` it took.
 
     Effort 0 is the shared expansion, 1 the separate fits, and each round of refinement adds one.
+    For a task with a goal, the group `signal` has the posterior of the signal's amplitude.
     """
-    populations = [parts for p in task.populations if (parts := p.components()) is not None]
-    if len(populations) < 2 or len(task.variables) > MAX_VARIABLES:
-        raise ValueError(
-            f"per-component Laplace needs normal components in at most {MAX_VARIABLES} variables"
-        )
+    populations = _populations(task)
     if not system.unimodal:
         raise ValueError("per-component Laplace needs a system that declares itself `unimodal`")
     if not tolerance > 0:
@@ -56,13 +55,17 @@ def component_laplace(
         partial(shared_fit, likelihood, priors, envelope(populations)), y
     )
     effort = np.zeros(len(y), np.int8)
-    hard = np.flatnonzero(error > tolerance)
+    line = task.signal.line(task.variables) if task.goal and task.signal else None
+    chances = line and np.empty((len(y), len(line.grid)))
+    hard = np.flatnonzero((error > tolerance) | bool(line))
     step = max(1, TERMS_AT_ONCE // max(len(parts.means) for parts in populations))
     for start in range(0, len(hard), step):
         some = hard[start : start + step]
         h0, h1 = (Terms(likelihood, parts, y[some], centre[some]) for parts in populations)
         error[some], effort[some] = _refine([h0, h1], tolerance)
         log_ratio[some] = h1.log_evidence() - h0.log_evidence()
+        if line and chances is not None:
+            chances[some] = line.binned(*h1.amplitude_posterior(), len(some))
 
     def draw(cases: range, count: int) -> np.ndarray:
         assert posterior is not None
@@ -71,7 +74,23 @@ def component_laplace(
         return draw_components(terms, count, posterior.seed)
 
     evidence = {"log_ratio": log_ratio, "error": error, "effort": effort}
-    return batch_tree(evidence, task.variables, posterior, draw)
+    return batch_tree(evidence, task, posterior, draw, chances)
+
+
+def likelihood_peaks(task: Task, system: System, y: np.ndarray) -> np.ndarray:
+    """The maximum-likelihood object of each case. A broad normal decides what the data cannot."""
+    return map_batches(partial(peaks, log_likelihood(system), envelope(_populations(task))), y)
+
+
+def _populations(task: Task) -> list[Components]:
+    h0, h1 = (population.components() for population in task.populations)
+    if task.goal and isinstance(task.h1, WithSignal):
+        h1 = task.h1.components(merged=False)
+    if not (h0 and h1) or len(task.variables) > MAX_VARIABLES:
+        raise ValueError(
+            f"per-component Laplace needs normal components in at most {MAX_VARIABLES} variables"
+        )
+    return [h0, h1]
 
 
 def _refine(hypotheses: list[Terms], tolerance: float) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
-from idealobs.models.space import QUANTITY
+from idealobs.models.space import FIELD, QUANTITY
+from idealobs.models.task import Task
 
 CHAINS = 4
 EXPECTATION_DRAWS = 500
@@ -29,19 +30,29 @@ class Posterior:
 
 def batch_tree(
     evidence: Mapping[str, np.ndarray],
-    variables: tuple[str, ...],
+    task: Task,
     wanted: Posterior | None,
     draw: Callable[[range, int], np.ndarray],
+    chances: np.ndarray | None = None,
 ) -> xr.DataTree:
-    """`draw(cases, n)` gives x of shape (chain, n, case, quantity)."""
+    """`draw(cases, n)` gives x of shape (chain, n, case, ...), and `chances` is the posterior of
+    the signal under H1, over the task's `signal_support`."""
     cases = range(len(evidence["log_ratio"]))
     coords = {"case": cases}
     groups = {"evidence": xr.Dataset({k: ("case", v) for k, v in evidence.items()}, coords)}
+    if chances is not None:
+        groups["signal"] = xr.Dataset({"chance": (("case", "candidate"), chances)}, coords)
     if wanted is None:
         return xr.DataTree.from_dict(groups)
 
+    space = task.h0.space
+    labels = (
+        dict(zip(FIELD, map(range, space.field_of_view), strict=True))
+        if space.field_of_view
+        else {QUANTITY: list(space.variables)}
+    )
     count, kept, means = wanted.draws or EXPECTATION_DRAWS, [], []
-    step = max(1, DRAWS_AT_ONCE // (CHAINS * count))
+    step = max(1, DRAWS_AT_ONCE // (CHAINS * count * int(np.prod(space.field_of_view or 1))))
     for start in cases[::step]:
         x = draw(cases[start : start + step], count)
         if wanted.draws:
@@ -50,8 +61,8 @@ def batch_tree(
             means.append(_expectations({name: f(x) for name, f in wanted.expect.items()}))
     if kept:
         groups["posterior"] = xr.Dataset(
-            {"x": (("chain", "draw", "case", QUANTITY), np.concatenate(kept, 2))},
-            {"chain": range(CHAINS), "draw": range(count), QUANTITY: list(variables), **coords},
+            {"x": (("chain", "draw", "case", *labels), np.concatenate(kept, 2))},
+            {"chain": range(CHAINS), "draw": range(count), **labels, **coords},
         )
     if means:
         groups["expectations"] = xr.concat(means, "case").assign_coords(coords)

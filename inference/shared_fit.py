@@ -70,7 +70,12 @@ def shared_fit(
     return log_ratio, jnp.where(jnp.isfinite(log_ratio + error), error, jnp.inf), centre.T
 
 
-def _centre(log_likelihood: Partial, broad: Envelope, y: Array) -> Array:
+@jax.jit
+def peaks(log_likelihood: Partial, broad: Envelope, y: Array) -> Array:
+    return _centre(log_likelihood, broad, y, within=1e-6).T
+
+
+def _centre(log_likelihood: Partial, broad: Envelope, y: Array, within: float = 0.5) -> Array:
     """Near the peak of the likelihood; the envelope decides wherever the data cannot."""
 
     def expand(x: Array) -> tuple[Array, Array, Array]:
@@ -83,7 +88,7 @@ def _centre(log_likelihood: Partial, broad: Envelope, y: Array) -> Array:
     offset = broad.starts.T - broad.mean
     scores -= dot(offset, dot(broad.precision, offset))[:, None] / 2
     start = broad.starts[jnp.nanargmax(scores, 0)].T
-    peak = maximise(expand, start, within=0.5, max_steps=12)
+    peak = maximise(expand, start, within, max_steps=12 if within > 0.1 else 100)
     return jnp.where(peak.converged, peak.x, start)
 
 

@@ -119,7 +119,9 @@ class Terms:
         series = np.moveaxis(np.einsum("...p,pk->...k", values, self.to_series), -1, 0)
         return chebyshev.chebval(places, series[..., None], tensor=False)
 
-    def fine_rule(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def fine_rule(
+        self, terms: np.ndarray, nodes: int = FINE_NODES
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Places in each term's interval, and the log of the term's mass at each."""
         if self.law is None:
             return np.zeros_like(terms["values"]), terms["values"]
@@ -129,10 +131,18 @@ class Terms:
         curvature += self.law.precision * half_width**2
         _, low, high = window(slope, curvature, (-1, 1), DROP)
         low, high = (np.clip(middle + half_width * t, *self.law.support) for t in (low, high))
-        u, weights = self.law.rule(low, high, *legendre(FINE_NODES))
+        u, weights = self.law.rule(low, high, *legendre(nodes))
         places = (u - middle) / half_width
         log_weights = np.log(weights + 1e-300) - self.law.precision * u**2 / 2
         return places, self.interpolate(terms["values"], places) + log_weights
+
+    def amplitude_posterior(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Values of u, their posterior chances, and the case that each belongs to."""
+        totals = self.log_evidence()[self.table["case"]]
+        terms, totals = (a[self.table["log_z"] > totals - 12] for a in (self.table, totals))
+        places, log_mass = self.fine_rule(terms, 256)
+        u = terms["middle"][:, None] + terms["half_width"][:, None] * places
+        return u, np.exp(log_mass - totals[:, None]), terms["case"][:, None]
 
     def _compute(self, terms: np.ndarray) -> None:
         for level in np.unique(terms["level"]):
@@ -178,7 +188,7 @@ class Terms:
             return 0, 8 + 2 * abs(gap @ parts.direction) / (parts.direction @ parts.direction)
         push = self.precisions[terms["component"]] @ parts.direction
         best = np.vecdot(push, gap) / (1 + push @ parts.direction)
-        forced = np.maximum(parts.lower - x[:, 0], 0) / parts.direction[0]
+        forced = np.maximum(parts.lower - x[:, 0], 0) / (parts.direction[0] or 1)
         return 0, 8 + 2 * np.maximum(abs(best), forced)
 
 

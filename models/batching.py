@@ -18,6 +18,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from idealobs.models.drawing import INLINE, NUMPY, drawer, stream
+from idealobs.models.row_op import in_rows
 
 
 def _simplified(output: TensorVariable, *rewrites: Any) -> FunctionGraph:
@@ -72,9 +73,13 @@ def python_draws(
     row."""
 
     def random(*arrays: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
-        return in_rows(
-            lambda blank, *given: rows(rng, len(blank), *given), *arrays, batch=size or ()
+        def call(blank: np.ndarray, *given: np.ndarray) -> Any:
+            return rows(rng, len(blank), *given)
+
+        result, batch = in_rows(
+            call, list(arrays), (1,) * len(arrays), () if size is None else size
         )
+        return result.reshape(*batch, length)
 
     signature = ",".join(["(m)", *("(q)" for _ in vectors)]) + "->(m)"
     return pm.CustomDist.dist(
@@ -82,14 +87,27 @@ def python_draws(
     )
 
 
-def in_rows(function: Callable[..., Any], *arrays: np.ndarray, batch: Any = ()) -> np.ndarray:
-    """Call a function of rows on arrays whose leading axes broadcast to `batch`."""
-    batch = np.broadcast_shapes(tuple(batch), *(array.shape[:-1] for array in arrays))
-    rows = [np.broadcast_to(a, (*batch, a.shape[-1])).reshape(-1, a.shape[-1]) for a in arrays]
-    result, count = np.asarray(function(*map(np.array, rows)), float), len(rows[0])
-    if count > 1 and result.shape[:1] != (count,):
-        raise ValueError(f"a function gave shape {result.shape} for {count} rows, not one to a row")
-    return result.reshape(*batch, -1)
+def has_point_mass(variables: list[TensorVariable]) -> bool:
+    """Whether a censored, hurdle or mixed variable takes one value with a chance above 1 in
+    2,000."""
+    composite = [
+        v for v in variables if not isinstance(v.owner.op, RandomVariable) and v.dtype == "float64"
+    ]
+    if not composite:
+        return False
+    vector = pt.concatenate([variable.ravel() for variable in composite])
+    rows = one_draw(independent_draws(pt.specify_shape(vector, one_draw(vector).size), 8192))
+    ordered = np.sort(rows, 0)
+    return bool(((ordered[2:] == ordered[:-2]).any(0) & (ordered[0] < ordered[-1])).any())
+
+
+def elementary(vector: TensorVariable) -> tuple[TensorVariable, list[TensorVariable]]:
+    """The same random vector as a function of plain random variables, and those variables."""
+    graph = _simplified(vector)
+    nodes = [n for n in graph.toposort() if any(isinstance(v.type, RandomType) for v in n.inputs)]
+    if not all(isinstance(node.op, RandomVariable) for node in nodes):
+        raise ValueError("a variable has a point mass; build it from a pm.Bernoulli instead")
+    return graph.outputs[0], [node.outputs[1] for node in nodes]
 
 
 def one_draw(variables: Any, given: dict[TensorVariable, np.ndarray] | None = None) -> Any:

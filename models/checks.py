@@ -23,9 +23,8 @@ def checked_rows(values: ArrayLike, columns: tuple[str, ...]) -> np.ndarray:
     cases = np.atleast_2d(np.asarray(values, dtype=float))
     if cases.ndim != 2 or cases.shape[1] != len(columns):
         found = f"{cases.shape[1]}" if cases.ndim == 2 else f"an array of shape {cases.shape}"
-        raise ValueError(
-            f"expected {len(columns)} column(s) for each case ({', '.join(columns)}), found {found}"
-        )
+        names = f" ({', '.join(map(str, columns))})" if len(columns) <= 20 else ""
+        raise ValueError(f"expected {len(columns)} column(s) for each case{names}, found {found}")
     return _finite(cases)
 
 

@@ -42,7 +42,7 @@ def poisson_quantile(mean: np.ndarray, z: np.ndarray) -> np.ndarray:
     if not ((mean >= 0) & (mean <= MAX_COUNT)).all():
         raise ValueError(
             f"expected counts must be from 0 to {MAX_COUNT:g}, but some simulated objects give "
-            f"{mean.min() if mean.min() < 0 else mean.max():.3g}"
+            f"{mean.min() if mean.min() < 0 else mean.max():.3g}; check the population's units"
         )
     count, small = np.empty(mean.shape), mean < SMALL_MEAN
     if small.any():

@@ -122,8 +122,10 @@ class CtPairs(_CtPopulation):
             raise ValueError("low and high are the same images")
         if ((low > -400) != (high > -400)).sum() > 0.05 * (low > -400).sum():
             raise ValueError("low and high are not registered: their outlines differ by over 5%")
-        if (low - high)[low + high > 600].sum() < 0:
-            raise ValueError("bone is brighter in high than in low, so they seem to be swapped")
+        if (low - high)[np.maximum(low, high) > 120].sum() < 0:
+            raise ValueError(
+                "bone or iodine is brighter in high than in low, so they seem to be swapped"
+            )
         return self
 
     @property

@@ -1,7 +1,7 @@
 """A user's own PyMC prior or likelihood, written as a function for one case."""
 
 import hashlib
-from collections.abc import Callable
+import warnings
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob import conditional_logp
+from pytensor.graph import clone_replace
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import Join, MakeVector
 from pytensor.tensor.random.op import RandomVariable
 
-from idealobs.models.batching import independent_draws, one_draw
+from idealobs.models.batching import elementary, has_point_mass, independent_draws, one_draw
 from idealobs.models.checks import refuse
 from idealobs.models.code import Code, Function
 from idealobs.models.entry import Entry
@@ -34,7 +35,7 @@ class UsersCode(Entry):
     @property
     def code_digest(self) -> str:
         sources = (value.source for _, value in self if isinstance(value, Code))
-        return hashlib.sha256(b"".join(sources)).hexdigest()
+        return "".join(hashlib.sha256(source).hexdigest() for source in sources)
 
     def _call(self, *inputs: TensorVariable) -> Any:
         """Floats go in as `pm.Data`, so that other values of them compile nothing."""
@@ -45,8 +46,16 @@ class UsersCode(Entry):
 
     def _graph(self, *inputs: TensorVariable) -> tuple[pm.Model, list[TensorVariable]]:
         """What the function returns, in a model of its own."""
-        with pm.Model(model=None) as model:
-            result = self._call(*inputs)
+        with pm.Model(model=None) as model, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "No safe default transform")
+            try:
+                result = self._call(*inputs)
+            except ValueError as error:
+                if floats := "Tensor" in str(error) and [
+                    k for k, v in self.parameters.items() if isinstance(v, float)
+                ]:
+                    raise ValueError(f"{error} ({', '.join(floats)} arrives as pm.Data)") from error
+                raise
         results = list(result) if isinstance(result, list | tuple) else [result]
         if not results or not all(isinstance(part, TensorVariable) for part in results):
             raise ValueError(
@@ -85,6 +94,10 @@ class AnyObject(UsersCode, ObjectModel):
             raise ValueError(f"an object has {x.size} values, but {len(self.variables)} variables")
         return self
 
+    @cached_property
+    def _has_point_mass(self) -> bool:
+        return has_point_mass(self._graph()[0].free_RVs)
+
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
         """With `dims`, the objects can be simulated, but are not variables of the model."""
         own, parts = self._graph()
@@ -92,6 +105,10 @@ class AnyObject(UsersCode, ObjectModel):
         if dims:
             lengths = [pm.modelcontext(None).dim_lengths[dim] for dim in dims]
             x = independent_draws(x, pt.prod(lengths)).reshape((*lengths, len(self.variables)))
+        elif self._has_point_mass:  # x has no density, but the draws that it is made from do
+            x, sources = elementary(x)
+            for number, source in enumerate(sources, 1):
+                pm.modelcontext(None).register_rv(source, f"{name}_source_{number}")
         else:
             _adopt(own, own.free_RVs, name)
         return pm.Deterministic(name, x, dims=self.space.dims(name, dims))
@@ -101,7 +118,7 @@ class AnyObject(UsersCode, ObjectModel):
         own, parts = self._graph()
         if len(parts) == 1 and isinstance(parts[0].owner.op, Join | MakeVector):
             parts = [part for part in parts[0].owner.inputs if part in own.free_RVs]
-        if set(parts) != set(own.free_RVs) or own.discrete_value_vars:
+        if set(parts) != set(own.free_RVs) or own.discrete_value_vars or self._has_point_mass:
             return None
         shapes = [value.shape for value in one_draw(parts)]
         if sum(int(np.prod(shape)) for shape in shapes) != len(self.variables):
@@ -130,7 +147,14 @@ class AnySystem(UsersCode, System):
                     "the function must return the measurements' distribution, such as "
                     'pm.Normal("y", mean, sd), and not an expression of one'
                 )
-        return one_draw(parts, {x: np.array(self.example)}), set(own.free_RVs) <= set(parts)
+        hidden = [variable for variable in own.free_RVs if variable not in parts]
+        if has_point_mass(
+            [clone_replace(v, {x: pt.constant(self.example, dtype="float64")}) for v in hidden]
+        ):
+            raise ValueError(
+                "a hidden variable has a point mass; build it from a pm.Bernoulli instead"
+            )
+        return one_draw(parts, {x: np.array(self.example)}), not hidden
 
     @property
     def coords(self) -> dict[str, Any]:
@@ -144,8 +168,8 @@ class AnySystem(UsersCode, System):
     def on(self, space: Space) -> Self:
         return self._taking("variables", space.variables)
 
-    def given(self, example: Callable[[], np.ndarray]) -> Self:
-        return self if self.example else self.changed(example=example().tolist())
+    def given(self, population: ObjectModel) -> Self:
+        return self if self.example else self.changed(example=population.examples(1)[0].tolist())
 
     def check(self) -> None:
         self._trial  # noqa: B018

@@ -1,18 +1,34 @@
 """The first two moments of a detection task's images: all that a linear observer needs."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 
+from idealobs.models.measuring import mean_measurer
+from idealobs.models.simulation import Simulator
+from idealobs.models.spots import spot_image
+from idealobs.models.systems import System
+from idealobs.models.task import Task
+from idealobs.models.threads import in_threads
+
+MAX_VALUES = 100_000_000
+
 
 class Ensemble(ABC):
     """`signal` is the difference of the classes' mean images. Pixel m is centred at m + 0.5."""
 
-    signal: np.ndarray
-    blur_width: float | None
+    @property
+    @abstractmethod
+    def signal(self) -> np.ndarray: ...
+
+    @property
+    def blur_width(self) -> float | None:
+        return None
 
     @property
     @abstractmethod
@@ -48,43 +64,61 @@ class Ensemble(ABC):
         return solution.reshape(self.shape)
 
 
-class SampleEnsemble(Ensemble):
-    """Moments estimated from two stacks of images. `solve` adds `ridge` times the mean variance."""
+def signal_images(task: Task, system: System, spots: np.ndarray) -> np.ndarray:
+    """What each spot alone adds to the system's linear output."""
+    if len(spots) * np.prod(system.shape) > MAX_VALUES:
+        raise ValueError(f"{len(spots):,} possible signals are too many for images this large")
+    if imaging := system.imaging():
+        images = imaging.forward(spot_image(spots, task.h0.space.field_of_view or ()))
+    else:
+        images = mean_measurer(task, system)(spots[:, None])
+    if not images.reshape(len(spots), -1).any(1).all():
+        raise ValueError("the signal and the blur are so narrow that no pixel sees the signal")
+    return images
 
-    blur_width = None
 
-    def __init__(
-        self, absent: np.ndarray, present: np.ndarray, centre: tuple[float, float]
-    ) -> None:
-        self.absent, self.present, self.signal_centre = absent, present, centre
-        mean_present = present.mean(0)
-        self.signal = mean_present - self.mean_background
-        residuals = np.concatenate([absent - self.mean_background, present - mean_present])
-        self._root = residuals.reshape(len(residuals), -1) / np.sqrt(len(residuals) - 2)
+@dataclass(frozen=True, eq=False)
+class TaskEnsemble(Ensemble):
+    """For a spot in a background. `signals` has the image of each spot that may be there."""
+
+    task: Task
+    system: System
 
     @cached_property
-    def mean_background(self) -> np.ndarray:
-        return self.absent.mean(0)
+    def signals(self) -> np.ndarray:
+        return signal_images(self.task, self.system, self.task.signal_support())
 
-    def covariance(self, images: np.ndarray) -> np.ndarray:
-        flat = images.reshape(-1, self.signal.size)
-        return (flat @ self._root.T @ self._root).reshape(images.shape)
+    @cached_property
+    def signal(self) -> np.ndarray:
+        return self.signals.mean(0)
+
+    @property
+    def noise(self) -> Any:
+        return self.system.noise_law()
+
+    @property
+    def blur_width(self) -> float | None:
+        blur = self.system.blur()
+        return blur.width if blur else None
 
     def examples(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        return self.absent[:count], self.present[:count]
+        """Each image serves in both classes, so noise does not blur their difference."""
+        absent = Simulator(self.task, [self.system], seed, "channels").draw(0, 0, count).y[0]
+        return absent, absent + self.signal
+
+    def solve_each(self, images: np.ndarray) -> np.ndarray:
+        return np.array([self.solve(images[0]), *in_threads(self.solve, images[1:])])
 
     @cached_property
-    def _modes(self) -> tuple[np.ndarray, np.ndarray]:
-        """K = modesᵀ modes, with orthogonal rows whose squared norms are the variances."""
-        root = self._root
-        if len(root) > root.shape[1]:
-            variances, axes = np.linalg.eigh(root.T @ root)
-            return variances.clip(0), np.sqrt(variances.clip(0))[:, None] * axes.T
-        variances, axes = np.linalg.eigh(root @ root.T)
-        return variances.clip(0), axes.T @ root
+    def _scanner(self) -> tuple[np.ndarray, np.ndarray]:
+        """Spots that differ only in magnitude share one solve."""
+        spots, flat = self.task.signal_support(), self.signals.reshape(len(self.signals), -1)
+        _, first, which = np.unique(spots[:, :3], True, True, axis=0)
+        solved = self.solve_each(self.signals[first]).reshape(len(first), -1)
+        templates = solved[which.ravel()] * (spots[:, 3] / spots[first, 3][which.ravel()])[:, None]
+        return templates, templates @ self.mean_background.ravel() + np.vecdot(templates, flat) / 2
 
-    def solve(self, image: np.ndarray, ridge: float = 1e-6) -> np.ndarray:
-        variances, modes = self._modes
-        floor = ridge * variances.sum() / image.size
-        explained = (modes @ image.ravel() / (variances + floor)) @ modes
-        return (image - explained.reshape(image.shape)) / floor
+    def scan(self, images: np.ndarray) -> np.ndarray:
+        """(image, spot): each spot's log LR if the images were normal, sᵀK⁻¹(y − b̄ − s/2)."""
+        templates, constants = self._scanner
+        return images.reshape(len(images), -1) @ templates.T - constants

@@ -25,6 +25,10 @@ def unknown(kind: str, name: object, known: Collection[str]) -> ValueError:
     return ValueError(f"unknown {kind} {name!r}; {hint}")
 
 
+def checksum(array: np.ndarray) -> str:
+    return f"sha256:{hashlib.sha256(array.tobytes()).hexdigest()}"
+
+
 def source_digest(code: Any) -> str:
     """Of the file that defines it, or, in a notebook, of its name."""
     module = inspect.getmodule(code)
@@ -62,7 +66,7 @@ class Entry(BaseModel):
         """A checked copy with some parameters replaced."""
         return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | values)
 
-    def resolved(self) -> "Entry":
+    def resolved(self) -> Any:
         """The same model stated as plain arrays, with nothing left to fit or look up."""
         return self
 
@@ -70,6 +74,11 @@ class Entry(BaseModel):
     def code_digest(self) -> str:
         """Empty if the parameters say everything; otherwise a checksum of the user's own code."""
         return "" if type(self).__module__.startswith("idealobs.") else source_digest(type(self))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Private caches may hold compiled code, so they are made again after pickling."""
+        state = super().__getstate__()
+        return state | {"__dict__": {k: v for k, v in vars(self).items() if not k.startswith("_")}}
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.model_dump() == other.model_dump()
@@ -93,10 +102,13 @@ def _finite_array(ndim: int, layout: str) -> BeforeValidator:
 
 _AS_LIST = PlainSerializer(lambda array: array.tolist())
 # Patients' data is stated by its checksum alone.
-AS_DIGEST = PlainSerializer(lambda a: f"{a.shape} sha256:{hashlib.sha256(a.tobytes()).hexdigest()}")
+AS_DIGEST = PlainSerializer(lambda array: f"{array.shape} {checksum(array)}")
 Vector = Annotated[np.ndarray, _finite_array(1, "a list of numbers"), _AS_LIST]
 Matrix = Annotated[np.ndarray, _finite_array(2, "a list of equally long rows of numbers"), _AS_LIST]
 Matrices = Annotated[np.ndarray, _finite_array(3, "a list of matrices of one size"), _AS_LIST]
+
+
+listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value,))
 
 
 def pair(value: Any) -> Any:

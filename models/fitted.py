@@ -114,7 +114,16 @@ class FittedPopulation(ObjectModel):
         return self.mixture.components()
 
     def source(self) -> xr.Dataset:
-        shown = self.validation.assign(samples=(("sample", QUANTITY), self.samples[:SHOWN_SAMPLES]))
-        return shown.assign_coords({QUANTITY: list(self.variables)}).assign_attrs(
-            fitted=len(self.samples), components=len(self.mixture.weights), groups=self.grouped.unit
+        count = len(self.mixture.weights)
+        shown = shown_samples(
+            self.grouped, self.variables, f"The mixture of {count} normal component(s)"
         )
+        return shown.merge(self.validation).assign_attrs(components=count)
+
+
+def shown_samples(grouped: Grouped, variables: tuple[str, ...], fit: str) -> xr.Dataset:
+    return xr.Dataset(
+        {"samples": (("sample", QUANTITY), grouped.samples[:SHOWN_SAMPLES])},
+        {QUANTITY: list(variables)},
+        {"fit": fit, "fitted": len(grouped.samples), "groups": grouped.unit},
+    )

@@ -1,29 +1,21 @@
 """The lumpy background of Rolland and Barrett, and a Gaussian signal to find in it."""
 
-from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 from scipy.stats import poisson
 
-from idealobs.models.entry import pair
 from idealobs.models.objects import Lumps, ObjectModel
-from idealobs.models.signals import FixedSignal
-from idealobs.models.space import BLOB_VARIABLES, BLOBS, Space
+from idealobs.models.space import BLOB_VARIABLES, Size, Space
 
 TAIL = 1e-12
-MAX_SIDE = 512
 MAX_MEAN_LUMPS = 200
 LAST_SLOT = "the number of lumps reached the last slot; it is far above what mean_lumps allows"
-
-
-Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
-Size = Annotated[tuple[Side, Side], BeforeValidator(pair)]
 
 
 class Lumpy(ObjectModel):
@@ -69,33 +61,3 @@ class Lumpy(ObjectModel):
     def lumps(self) -> Lumps:
         slots = int(poisson.isf(TAIL, self.mean_lumps)) + 1  # the last is reached less often
         return Lumps(self.mean_lumps, slots, self.lump_width, self.lump_magnitude, self.offset)
-
-
-class GaussianSignal(FixedSignal):
-    """magnitude · exp(−|r − center|² / (2 width²)), with `center` as [row, column] in pixels."""
-
-    kind = BLOBS
-
-    width: PositiveFloat
-    magnitude: float
-    center: tuple[float, float]
-
-    @field_validator("magnitude")
-    @classmethod
-    def _visible(cls, magnitude: float) -> float:
-        if magnitude == 0:
-            raise ValueError("a signal of magnitude 0 cannot be detected")
-        return magnitude
-
-    def value(self, variables: tuple[str, ...]) -> np.ndarray:
-        return np.array([*self.center, self.width, self.magnitude])
-
-    def combine(self, background: TensorVariable, signal: TensorVariable) -> TensorVariable:
-        blob = pt.zeros_like(background[..., :1, :]) + signal[..., None, :]
-        return pt.concatenate([background, blob], -2)
-
-    def combined_space(self, space: Space) -> Space:
-        sides = space.field_of_view or ()
-        if not all(0 <= at <= side for at, side in zip(self.center, sides, strict=True)):
-            raise ValueError(f"the center {list(self.center)} is outside the field {list(sides)}")
-        return replace(space, blobs=space.blobs + 1)

@@ -49,12 +49,13 @@ class Measurer:
         else:
             self.law, self._draw = None, drawer(y, [x])
 
-    def __call__(self, objects: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def __call__(self, objects: np.ndarray, rng: np.random.Generator, wanted: slice) -> np.ndarray:
+        """The `wanted` ones of a block, with the noise that they have when all are measured."""
         if self.law is None:
-            return np.asarray(self._draw(rng, objects), float)
+            return np.asarray(self._draw(rng, objects), float)[wanted]
         # With the cases last, systems of different sizes share their first measurements' noise.
-        z = np.moveaxis(rng.standard_normal((*self.shape, len(objects))), -1, 0)
-        parameters = (np.broadcast_to(values, z.shape) for values in self.parameters(objects))
+        z = np.moveaxis(rng.standard_normal((*self.shape, len(objects))), -1, 0)[wanted]
+        parameters = (np.broadcast_to(v, z.shape) for v in self.parameters(objects[wanted]))
         return self.law.quantile(*parameters, np.ascontiguousarray(z))
 
 

@@ -26,6 +26,15 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
 Variables = Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(_distinct)]
 
 
+Nonnegative = Annotated[tuple[str, ...], Field(max_length=1)] | None
+
+
+def bounded_variable(nonnegative: tuple[str, ...] | None, variables: tuple[str, ...]) -> int | None:
+    if nonnegative is None:
+        nonnegative = tuple(name for name in variables if name.casefold() == "water")
+    return position(nonnegative[0], variables, "the variables") if nonnegative else None
+
+
 class NormalComponents(ObjectModel):
     """p(x) ∝ Σ_c π_c N(x; μ_c, Σ_c), cut off where the `nonnegative` variable is below zero.
 
@@ -34,7 +43,7 @@ class NormalComponents(ObjectModel):
     """
 
     variables: Variables
-    nonnegative: Annotated[tuple[str, ...], Field(max_length=1)] | None = None
+    nonnegative: Nonnegative = None
 
     @abstractmethod
     def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -66,11 +75,8 @@ class NormalComponents(ObjectModel):
         weights, means, covariances = self._arrays()
         used = weights > 0
         log_weights, means, covariances = np.log(weights[used]), means[used], covariances[used]
-        names = self.nonnegative
-        if names is None:
-            names = tuple(name for name in self.variables if name.casefold() == "water")
-        bounded = position(names[0], self.variables, "the variables") if names else 0
-        lower = 0.0 if names else -np.inf
+        index = bounded_variable(self.nonnegative, self.variables)
+        bounded, lower = (0, -np.inf) if index is None else (index, 0.0)
         log_kept = log_ndtr((means[:, bounded] - lower) / covariances[:, bounded, bounded] ** 0.5)
         return Components(
             log_weights - logsumexp(log_weights + log_kept),

@@ -1,15 +1,20 @@
 """The interface of a stochastic object model: a population of objects x."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import pymc as pm
 import xarray as xr
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.components import Components
+from idealobs.models.drawing import sampler, stream
 from idealobs.models.entry import Entry
 from idealobs.models.space import Space
+
+MAX_LATENT = 64  # numbers that the general engine integrates over
 
 
 class Lumps(NamedTuple):
@@ -20,6 +25,15 @@ class Lumps(NamedTuple):
     width: float
     magnitude: float
     offset: float
+
+
+class Fields(NamedTuple):
+    """The structure of a mixture of stationary Gaussian fields. `spectra` has the variance of each
+    unitary Fourier coefficient, in `rfft2`'s layout."""
+
+    weights: np.ndarray
+    means: np.ndarray
+    spectra: np.ndarray
 
 
 class ObjectModel(Entry):
@@ -37,6 +51,19 @@ class ObjectModel(Entry):
     @abstractmethod
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
         """Add x to the current PyMC model: one object for each entry of the leading `dims`."""
+
+    def examples(self, count: int) -> np.ndarray:
+        """Some objects, from a stream that no case comes from."""
+        return sampler(partial(self.add, "x"), count)(stream(0, "examples"))
+
+    @property
+    def few_latents(self) -> bool:
+        """Whether its random variables may be few enough for importance sampling."""
+        return not self.space.field_of_view
+
+    def fields(self) -> Fields | None:
+        """The population as Gaussian fields, if it has that structure."""
+        return None
 
     def log_p(self, x: TensorVariable) -> TensorVariable | None:
         """The log density at one object, if x is itself a random variable."""
@@ -65,3 +92,19 @@ class ObjectModel(Entry):
     def source(self) -> xr.Dataset | None:
         """What the population was fitted to, for a report to show."""
         return None
+
+
+class PixelObject(ObjectModel):
+    """A population of images of `size` pixels."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def size(self) -> tuple[int, int]: ...
+
+    @property
+    def space(self) -> Space:
+        return Space((), self.size)
+
+    def mean_image(self) -> np.ndarray:
+        return self.examples(200).mean(0)

@@ -1,4 +1,4 @@
-"""Fan-beam line integrals through an image."""
+"""Line integrals through an image, and a fan beam of them."""
 
 from dataclasses import dataclass
 
@@ -33,23 +33,35 @@ class FanBeam:
         source_mm = self.source_to_centre_mm * np.column_stack([np.sin(gantry), np.cos(gantry)])
         heading = -np.column_stack([np.sin(gantry + fan), np.cos(gantry + fan)])
         source = source_mm / pixel_mm + (np.array(maps.shape[:2]) - 1) / 2
-        sums = _line_integrals(np.ascontiguousarray(maps, float), source, heading / pixel_mm)
+        sums = np.zeros((len(chosen), maps.shape[2]))
+        line_integrals(np.ascontiguousarray(maps, float), sums, source, heading / pixel_mm, False)
         return sums.reshape(self.views, self.channels, -1) if rays is None else sums
 
 
-@numba.njit(cache=True, nogil=True)
-def _line_integrals(maps: np.ndarray, points: np.ndarray, pixels_per_mm: np.ndarray) -> np.ndarray:
-    """Joseph's method: step along a line's main axis, and interpolate across the other."""
-    sums = np.zeros((len(points), maps.shape[2]))
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def line_integrals(
+    maps: np.ndarray, sums: np.ndarray, points: np.ndarray, pixels_per_mm: np.ndarray, back: bool
+) -> None:
+    """Add the integrals of `maps` (row, column, k) to `sums` (ray, k), or go `back` by the adjoint.
+
+    Joseph's method: step along a line's main axis, and interpolate across the other.
+    """
     for ray in range(len(points)):
         main = 0 if abs(pixels_per_mm[ray, 0]) > abs(pixels_per_mm[ray, 1]) else 1
         slope = pixels_per_mm[ray, 1 - main] / pixels_per_mm[ray, main]
-        step_mm = 1 / abs(pixels_per_mm[ray, main])
+        step_mm, first = (
+            1 / abs(pixels_per_mm[ray, main]),
+            points[ray, 1 - main] - slope * points[ray, main],
+        )
         for along in range(maps.shape[main]):
-            across = points[ray, 1 - main] + slope * (along - points[ray, main])
+            across = first + slope * along
             below = int(np.floor(across))
             for near in range(max(below, 0), min(below + 2, maps.shape[1 - main])):
                 row, column = (along, near) if main == 0 else (near, along)
-                for k in range(maps.shape[2]):
-                    sums[ray, k] += step_mm * (1 - abs(across - near)) * maps[row, column, k]
-    return sums
+                length = step_mm * (1 - abs(across - near))
+                if back:
+                    for k in range(maps.shape[2]):
+                        maps[row, column, k] += length * sums[ray, k]
+                else:
+                    for k in range(maps.shape[2]):
+                        sums[ray, k] += length * maps[row, column, k]

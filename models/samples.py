@@ -2,18 +2,19 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, ValidationInfo, field_validator, model_validator
 
 from idealobs.models.drawing import stream
 from idealobs.models.entry import AS_DIGEST, Matrix, Vector, read_named_file
 from idealobs.models.fitted import FEWEST_GROUPS, FittedPopulation, Grouped
 from idealobs.models.mixture import Variables
+from idealobs.models.objects import ObjectModel
 
 MOST_FITTED = 100_000
 FEWEST_SAMPLES = 30
 
 
-class Samples(FittedPopulation):
+class SampleTable(ObjectModel):
     """`values` has a row for each sample and a column for each of `variables`. `patients` labels
     the rows, in any way; only which rows belong together is kept.
 
@@ -23,6 +24,7 @@ class Samples(FittedPopulation):
     also_accepts = ("file", "patient")
 
     variables: Variables
+    seed: NonNegativeInt = 0
     values: Annotated[Matrix, AS_DIGEST]
     patients: Annotated[Vector, AS_DIGEST] | None = Field(None, repr=False)
 
@@ -65,3 +67,7 @@ class Samples(FittedPopulation):
         if self.patients is None:
             return Grouped(self.values[order], order, "samples")
         return Grouped(self.values[order], self.patients[order], "patients")
+
+
+class Samples(SampleTable, FittedPopulation):
+    """A Gaussian mixture, fitted to a table of samples."""

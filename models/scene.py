@@ -11,27 +11,19 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr
 
-from idealobs.models.ensemble import Ensemble
-from idealobs.models.measuring import mean_measurer
-from idealobs.models.noise import Noise, PoissonNoise
-from idealobs.models.signals import FixedSignal
-from idealobs.models.simulation import Simulator
+from idealobs.models.ensemble import TaskEnsemble
+from idealobs.models.spots import Spot
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 
 
 @dataclass(frozen=True, eq=False)
-class Scene(Ensemble):
-    task: Task
-    system: System
+class Scene(TaskEnsemble):
     mean_lumps: float
     slots: int
     lump_sd: float
     lump_peak: float
     level: float
-    signal: np.ndarray
-    blur_width: float
-    noise: Noise
 
     def profiles(self, axis: int, centres: np.ndarray) -> np.ndarray:
         """r(centre) along one axis, of shape (centre, pixel)."""
@@ -56,10 +48,13 @@ class Scene(Ensemble):
     def covariance(self, images: np.ndarray) -> np.ndarray:
         return self.background_covariance(images) + self.noise_variance * images
 
-    def examples(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each image serves in both classes, so noise does not blur their difference."""
-        absent = Simulator(self.task, [self.system], seed, "channels").draw(0, 0, count).y[0]
-        return absent, absent + self.signal
+    def solve_each(self, images: np.ndarray) -> np.ndarray:
+        """Under Gaussian noise the covariance is diagonal in the two axes' own bases."""
+        if self.noise.depends_on_mean:
+            return super().solve_each(images)
+        (down, rows), (across, columns) = map(np.linalg.eigh, self._second_moments)
+        power = self.mean_lumps * self.lump_peak**2 * np.outer(down, across) + self.noise.sd**2
+        return rows @ (rows.T @ images @ columns / power) @ columns.T
 
     @cached_property
     def _second_moments(self) -> list[np.ndarray]:
@@ -76,32 +71,17 @@ def _mean_bump(at: np.ndarray, sd: float, side: int) -> np.ndarray:
 
 
 def is_lumpy(task: Task, system: System | None) -> bool:
-    return bool(
-        task.h0.lumps() and isinstance(task.signal, FixedSignal) and system and system.blur()
-    )
+    return bool(task.h0.lumps() and isinstance(task.signal, Spot) and system and system.blur())
 
 
 def lumpy_scene(task: Task, system: System) -> Scene:
-    system, signal = task.bind(system), task.signal
+    system = task.bind(system)
     lumps, blur = task.h0.lumps(), system.blur()
-    if not (lumps and blur and isinstance(signal, FixedSignal)):
-        raise ValueError("this needs a lumpy background, a known signal and a Gaussian blur")
-    image = mean_measurer(task, system)(signal.value(task.variables)[None, None])[0]
-    if not image.any():
-        raise ValueError("the signal and the blur are so narrow that no pixel sees the signal")
+    if not (lumps and blur and isinstance(task.signal, Spot)):
+        raise ValueError("this needs a lumpy background, a spot and a Gaussian blur")
     level, variance = lumps.offset * blur.magnitude, lumps.width**2 + blur.width**2
-    if isinstance(blur.noise, PoissonNoise) and level + image.min() < 0:
-        raise ValueError("under Poisson noise, a negative signal needs an offset at least as large")
     peak = lumps.magnitude * blur.magnitude * lumps.width**2 / variance
-    return Scene(
-        task,
-        system,
-        lumps.mean_count,
-        lumps.slots,
-        variance**0.5,
-        peak,
-        level,
-        image,
-        blur.width,
-        blur.noise,
-    )
+    scene = Scene(task, system, lumps.mean_count, lumps.slots, variance**0.5, peak, level)
+    if level + scene.signals.min() < 0 and blur.noise.depends_on_mean:
+        raise ValueError("under Poisson noise, a negative signal needs an offset at least as large")
+    return scene

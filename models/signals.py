@@ -11,9 +11,12 @@ from pydantic import Field, PositiveFloat
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.components import Amplitude, Chord, Components, StandardNormal
+from idealobs.models.drawing import NUMPY
 from idealobs.models.entry import Entry, position
-from idealobs.models.objects import ObjectModel
+from idealobs.models.objects import Fields, ObjectModel
 from idealobs.models.space import QUANTITIES, Space
+
+GRID = 201
 
 
 class Line(NamedTuple):
@@ -23,9 +26,36 @@ class Line(NamedTuple):
     direction: np.ndarray
     amplitude: Amplitude | None
 
+    @property
+    def grid(self) -> np.ndarray:
+        """Evenly spaced values of u, over which its posterior is reported."""
+        low, high = np.clip(self.amplitude.support if self.amplitude else (0, 0), -6, 6)
+        return np.linspace(low, high, GRID if self.amplitude else 1)
+
+    def binned(
+        self, u: np.ndarray, weights: np.ndarray, cases: np.ndarray, count: int
+    ) -> np.ndarray:
+        """(case, grid point): weighted values of u, each shared between its two nearest points."""
+        size, place = len(self.grid), np.interp(u, self.grid, np.arange(len(self.grid)))
+        below = np.floor(place).astype(int)
+        chances = np.zeros(count * size + 1)
+        for step, share in (0, 1 + below - place), (1, place - below):
+            chances += np.bincount(
+                (cases * size + below + step).ravel(), (weights * share).ravel(), len(chances)
+            )
+        table = chances[:-1].reshape(count, size)
+        return table / np.maximum(table.sum(1, keepdims=True), 1e-300)
+
+    def chances(self) -> np.ndarray:
+        """The prior chance of each grid point."""
+        if (law := self.amplitude) is None:
+            return np.ones(1)
+        u, weights = law.rule(self.grid[0], self.grid[-1], (np.arange(10_000) + 0.5) / 10_000, 1)
+        return self.binned(u, weights * np.exp(-law.precision * u**2 / 2), np.zeros(1, int), 1)[0]
+
 
 class Signal(Entry):
-    kind: ClassVar[str] = QUANTITIES  # of the objects that it can be added to
+    kinds: ClassVar[tuple[str, ...]] = (QUANTITIES,)  # of the objects that it can be added to
 
     @abstractmethod
     def add(
@@ -42,7 +72,25 @@ class Signal(Entry):
         """The signal as a point or a random place on a line, if it has that structure."""
         return None
 
-    def combine(self, background: TensorVariable, signal: TensorVariable) -> TensorVariable:
+    def variables_for(self, variables: tuple[str, ...]) -> tuple[str, ...]:
+        """What the signal's own numbers are called, given the object's."""
+        return variables
+
+    def support(self, variables: tuple[str, ...]) -> np.ndarray | None:
+        """Rows of the values that it can take, or a fine grid of them."""
+        line = self.line(variables)
+        return line and line.offset + line.grid[:, None] * line.direction
+
+    def _named(
+        self, name: str, value: TensorVariable, variables: tuple[str, ...], dims: tuple[str, ...]
+    ) -> TensorVariable:
+        return pm.Deterministic(
+            name, value, dims=Space(self.variables_for(variables)).dims(name, dims)
+        )
+
+    def combine(
+        self, background: TensorVariable, signal: TensorVariable, space: Space
+    ) -> TensorVariable:
         return background + signal
 
     def combined_space(self, space: Space) -> Space:
@@ -63,8 +111,8 @@ class FixedSignal(Signal):
         self, variables: tuple[str, ...], name: str = "signal", dims: tuple[str, ...] = ()
     ) -> TensorVariable:
         lengths = [pm.modelcontext(None).dim_lengths[dim] for dim in dims]
-        vector = pt.broadcast_to(self.value(variables), (*lengths, len(variables)))
-        return pm.Deterministic(name, vector, dims=Space(variables).dims(name, dims))
+        vector = pt.broadcast_to(value := self.value(variables), (*lengths, len(value)))
+        return self._named(name, vector, variables, dims)
 
 
 class KnownSignal(FixedSignal):
@@ -97,7 +145,7 @@ class NormalSignal(Signal):
     ) -> TensorVariable:
         amount = pm.Normal(f"{name}_amount", self.mean, self.sd, dims=dims or None)
         vector = amount[..., None] * _unit(self.variable, variables)
-        return pm.Deterministic(name, vector, dims=Space(variables).dims(name, dims))
+        return self._named(name, vector, variables, dims)
 
     @property
     def adds_to(self) -> tuple[str, ...]:
@@ -126,7 +174,7 @@ class Disk(Signal):
     ) -> TensorVariable:
         offset = pm.Uniform(f"{name}_offset", 0, 1, dims=dims or None)
         vector = pt.sqrt(1 - offset**2)[..., None] * self._longest(variables)
-        return pm.Deterministic(name, vector, dims=Space(variables).dims(name, dims))
+        return self._named(name, vector, variables, dims)
 
     @property
     def adds_to(self) -> tuple[str, ...]:
@@ -144,7 +192,7 @@ class WithSignal(ObjectModel):
 
     @property
     def variables(self) -> tuple[str, ...]:
-        return self.background.variables
+        return self.background.space.variables
 
     @property
     def space(self) -> Space:
@@ -153,17 +201,33 @@ class WithSignal(ObjectModel):
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
         background = self.background.add(f"{name}_background", dims)
         signal = self.signal.add(self.variables, f"{name}_signal", dims)
-        x = self.signal.combine(background, signal)
+        x = self.signal.combine(background, signal, self.background.space)
         return pm.Deterministic(name, x, dims=self.space.dims(name, dims))
 
-    def components(self) -> Components | None:
+    @property
+    def few_latents(self) -> bool:
+        known = isinstance(self.signal, FixedSignal) or not self.space.field_of_view
+        return known and self.background.few_latents
+
+    def fields(self) -> Fields | None:
+        if not ((fields := self.background.fields()) and isinstance(self.signal, FixedSignal)):
+            return None
+        means = self.signal.combine(
+            pt.constant(fields.means), pt.constant(self.signal.value(())), self.space
+        )
+        return fields._replace(means=means.eval(mode=NUMPY))
+
+    def components(self, merged: bool = True) -> Components | None:
+        """Unless `merged` is false, a normal amplitude becomes part of the covariances."""
         parts, line = self.background.components(), self.signal.line(self.variables)
         if parts is None or parts.amplitude is not None or line is None:
             return None
         parts, direction = parts.shifted(line.offset), line.direction
         moves_bound = direction[parts.bounded] and np.isfinite(parts.lower)
-        if line.amplitude == StandardNormal() and not (
-            moves_bound or direction[parts.free :].any()
+        if (
+            merged
+            and line.amplitude == StandardNormal()
+            and not (moves_bound or direction[parts.free :].any())
         ):
             return replace(parts, covariances=parts.covariances + np.outer(direction, direction))
         return replace(parts, direction=direction, amplitude=line.amplitude)

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.drawing import sampler, stream
 from idealobs.models.measuring import Measurer
-from idealobs.models.objects import ObjectModel
+from idealobs.models.space import PIXELS
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 
@@ -30,12 +31,14 @@ MAX_VALUES = 1_000_000_000  # that `simulate` returns at once
 class Cases:
     """Arrays with the cases along their first axis. `truth` is 0 or 1.
 
-    `background` holds the objects without their signal, for the observers that are told it.
+    `background` holds the objects without their signal, for the observers that are told it, and
+    `signal` the numbers of each case's signal, or zeros.
     """
 
     truth: np.ndarray
     x: np.ndarray
     background: np.ndarray
+    signal: np.ndarray
     y: np.ndarray
 
 
@@ -44,6 +47,7 @@ class Batch(NamedTuple):
 
     x: np.ndarray
     background: np.ndarray
+    signal: np.ndarray
     y: list[np.ndarray]
 
 
@@ -51,37 +55,41 @@ class Simulator:
     """Draws any range of a class's cases. Each `purpose` has cases of its own."""
 
     def __init__(self, task: Task, systems: Sequence[System], seed: int, purpose: str = "") -> None:
-        self.task, self.seed, self.purpose, self.block = task, seed, purpose, _block_size(task)
+        self.task, self.seed, self.purpose, self.block = task, seed, purpose, block_size(task)
         self._systems = [Measurer(task, system) for system in systems]
 
     def draw(self, truth: int, start: int, stop: int) -> Batch:
         blocks, noise = [], partial(stream, self.seed, f"{self.purpose}noise", truth)
+        # A sweep or a search asks for the same objects at every point, but images are too large.
+        objects = _block_of_objects if self.task.h0.space.kind == PIXELS else _remembered_objects
         for block in range(start // self.block, (stop - 1) // self.block + 1):
-            x, background = _block_of_objects(self.task, self.seed, self.purpose, truth, block)
-            y = [measure(x, noise(block)) for measure in self._systems]
             wanted = slice(max(start - block * self.block, 0), stop - block * self.block)
-            blocks.append([array[wanted] for array in (x, background, *y)])
-        x, background, *y = map(np.concatenate, zip(*blocks, strict=True))
-        return Batch(x, background, y)
+            drawn = objects(self.task, self.seed, self.purpose, truth, block)
+            y = [measure(drawn[0], noise(block), wanted) for measure in self._systems]
+            blocks.append([*(array[wanted] for array in drawn), *y])
+        x, background, signal, *y = map(np.concatenate, zip(*blocks, strict=True))
+        return Batch(x, background, signal, y)
 
 
-def _block_size(task: Task) -> int:
+def block_size(task: Task) -> int:
     return min(BLOCK, BLOCK_PIXELS // int(np.prod(task.h0.space.field_of_view or 1)))
 
 
-@lru_cache(32)  # a sweep or a search asks for the same objects at every point
 def _block_of_objects(task: Task, seed: int, purpose: str, truth: int, block: int) -> Any:
     return _object_sampler(task, truth)(stream(seed, f"{purpose}objects", truth, block))
 
 
+_remembered_objects = lru_cache(32)(_block_of_objects)
+
+
 @lru_cache(8)
 def _object_sampler(task: Task, truth: int) -> Callable[[np.random.Generator], Any]:
-    return sampler(partial(_objects, task.populations[truth]), _block_size(task))
+    def add(dims: tuple[str, ...]) -> list[TensorVariable]:
+        x, named = task.populations[truth].add("x", dims), pm.modelcontext(None).named_vars
+        nothing = pt.zeros((block_size(task), len(task.signal_variables)))
+        return [x, named.get("x_background", x), named.get("x_signal", nothing)]
 
-
-def _objects(population: ObjectModel, dims: tuple[str, ...]) -> list[TensorVariable]:
-    x = population.add("x", dims)
-    return [x, pm.modelcontext(None).named_vars.get("x_background", x)]
+    return sampler(add, block_size(task))
 
 
 def simulate(task: Task, system: System, n: int, seed: int = 0) -> Cases:
@@ -92,15 +100,18 @@ def simulate(task: Task, system: System, n: int, seed: int = 0) -> Cases:
         raise ValueError(f"the number of cases a class must be from 1 to {most:,}, not {n:,}")
     n = int(n)
     simulator, y = Simulator(task, [system], seed), np.empty((2, n, *shape))
-    objects, backgrounds = [], []
+    objects, backgrounds, signals = [], [], []
     for truth in 0, 1:
         for start in range(0, n, simulator.block):
             batch = simulator.draw(truth, start, min(start + simulator.block, n))
             y[truth, start : start + simulator.block] = batch.y[0]
             objects.append(batch.x)
             backgrounds.append(batch.background)
+            signals.append(batch.signal)
     x, background = _stacked(objects), _stacked(backgrounds)
-    return Cases(np.repeat([0, 1], n), x, background, y.reshape(-1, *shape))
+    return Cases(
+        np.repeat([0, 1], n), x, background, np.concatenate(signals), y.reshape(-1, *shape)
+    )
 
 
 def _stacked(batches: list[np.ndarray]) -> np.ndarray:

@@ -1,18 +1,31 @@
 """What kind of thing an object is, so that signals and systems can be matched to it."""
 
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import pymc as pm
+from pydantic import BeforeValidator, Field
+
+from idealobs.models.entry import pair
 
 QUANTITY = "quantity"
-PIXELS = ("field_row", "field_column")
-QUANTITIES, BLOBS = "a few named quantities", "an image of Gaussian blobs"
+FIELD = ("field_row", "field_column")
+QUANTITIES, BLOBS, PIXELS = (
+    "a few named quantities",
+    "an image of Gaussian blobs",
+    "an image of pixels",
+)
 BLOB_VARIABLES = ("row", "column", "width", "magnitude")
+MAX_SIDE = 512
+
+Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
+Size = Annotated[tuple[Side, Side], BeforeValidator(pair)]
 
 
 @dataclass(frozen=True)
 class Space:
-    """A vector of `variables`, or, with a `field_of_view` in pixels, a list of `blobs`.
+    """A vector of `variables`; or, with a `field_of_view` in pixels, a list of `blobs`, or else an
+    image, which has no variables.
 
     A blob is magnitude · exp(−|r − (row, column)|² / (2 width²)). Pixel m is centred at m + 0.5.
     """
@@ -23,7 +36,7 @@ class Space:
 
     @property
     def kind(self) -> str:
-        return BLOBS if self.field_of_view else QUANTITIES
+        return QUANTITIES if not self.field_of_view else BLOBS if self.variables else PIXELS
 
     @property
     def ndim(self) -> int:
@@ -32,10 +45,13 @@ class Space:
     def dims(self, name: str, leading: tuple[str, ...]) -> tuple[str, ...]:
         """Label the dimensions of the object `name` in the current model, after `leading`."""
         model = pm.modelcontext(None)
+        if self.field_of_view:
+            model.add_coords(dict(zip(FIELD, map(range, self.field_of_view), strict=True)))
+        if self.kind == PIXELS:
+            return (*leading, *FIELD)
         shared = tuple(model.coords.get(QUANTITY, self.variables)) == self.variables
         model.add_coord(quantity := QUANTITY if shared else f"{name}_{QUANTITY}", self.variables)
         if not self.field_of_view:
             return (*leading, quantity)
-        model.add_coords(dict(zip(PIXELS, map(range, self.field_of_view), strict=True)))
         model.add_coord(f"{name}_blob", range(self.blobs))
         return (*leading, f"{name}_blob", quantity)

@@ -95,7 +95,7 @@ class Spectral(System):
             if exposure.dose_share or not exposure.amounts:
                 raise ValueError(
                     f"exposure {index + 1} needs photons, mas or air_kerma_ugy, unless the study "
-                    "has a [dose] budget"
+                    "has a [dose] budget; `study.imaging` has its systems with that spent"
                 )
             ((unit, amount),) = exposure.amounts.items()
             if (photons := amount * self.photons_per(unit, index)) > MAX_PHOTONS:

@@ -13,6 +13,7 @@ from pytensor.tensor.random.op import RandomVariable
 from idealobs.models.checks import checked_images, checked_rows
 from idealobs.models.entry import Entry
 from idealobs.models.noise import Noise
+from idealobs.models.objects import ObjectModel
 from idealobs.models.space import QUANTITIES, Space
 
 
@@ -24,10 +25,18 @@ class Blur(NamedTuple):
     noise: Noise
 
 
+class Imaging(NamedTuple):
+    """The structure of a linear operator on stacks of pixel images, followed by noise."""
+
+    forward: Callable[[np.ndarray], np.ndarray]
+    adjoint: Callable[[np.ndarray], np.ndarray]
+    noise: Any
+
+
 class System(Entry):
     """Physical parameters enter the model as `pm.Data`, so one compilation serves all values."""
 
-    kind: ClassVar[str] = QUANTITIES  # of the objects that it can image
+    kinds: ClassVar[tuple[str, ...]] = (QUANTITIES,)  # of the objects that it can image
     unimodal: ClassVar[bool] = False  # whether a normal prior gives a posterior with one mode
 
     @property
@@ -53,8 +62,17 @@ class System(Entry):
         """The system as a Gaussian blur, if it is one."""
         return None
 
-    def given(self, example: Callable[[], np.ndarray]) -> Self:
-        """This system, once it has seen an `example()` of its objects, if it needs to."""
+    def imaging(self) -> Imaging | None:
+        """The system as an operator on pixels, if it is one."""
+        return None
+
+    def noise_law(self) -> Any:
+        """The noise of a blur or an operator, or None."""
+        structure = self.blur() or self.imaging()
+        return structure and structure.noise
+
+    def given(self, population: ObjectModel) -> Self:
+        """This system, once it knows what it needs to of the population that it will image."""
         return self
 
     @property

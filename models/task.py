@@ -1,8 +1,8 @@
 """A binary task: which of two populations did this object come from?"""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pymc as pm
@@ -11,10 +11,13 @@ from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.agents import WithoutAgents, new_agents
-from idealobs.models.drawing import sampler, stream
 from idealobs.models.objects import ObjectModel
 from idealobs.models.signals import FixedSignal, Signal, WithSignal
 from idealobs.models.systems import System
+from idealobs.models.zoo import entries, entry_class
+
+if TYPE_CHECKING:
+    from idealobs.models.goals import Goal
 
 MEASURED = "measured"
 LOG_RATIO = "log_ratio"
@@ -22,32 +25,41 @@ LOG_RATIO = "log_ratio"
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """`Task(h0=benign, h1=malignant)`, or `Task.detection(background, signal)`."""
+    """`Task(h0=benign, h1=malignant)`, or `Task.detection(background, signal)`.
+
+    With a `goal`, something about a signal that is present must also be estimated.
+    """
 
     h0: ObjectModel
     h1: ObjectModel
+    goal: "Goal | None" = None
 
     def __post_init__(self) -> None:
+        if self.goal:
+            self.goal.parameter(self.signal_support(), self.signal_variables)
         if self.h0.space != self.h1.space:
             raise ValueError(
                 "both populations need the same variables in the same order, and the same size, "
-                f"not ({', '.join(self.h0.variables)}) and ({', '.join(self.h1.variables)})"
+                f"not ({', '.join(self.h0.space.variables)}) and "
+                f"({', '.join(self.h1.space.variables)})"
             )
 
     @classmethod
-    def detection(cls, background: ObjectModel, signal: Signal) -> Self:
+    def detection(cls, background: ObjectModel, signal: Signal, goal: "Goal | None" = None) -> Self:
         """A material that the signal adds and the background lacks becomes a further variable."""
-        if signal.kind != (kind := background.space.kind):
-            raise ValueError(f"this signal is added to {signal.kind}, but the object is {kind}")
-        if agents := new_agents(signal.adds_to, background.variables):
+        if (kind := background.space.kind) not in signal.kinds:
+            raise ValueError(
+                f"this signal is added to {' or '.join(signal.kinds)}, but {_for('signal', kind)}"
+            )
+        if agents := new_agents(signal.adds_to, background.space.variables):
             background = WithoutAgents(background=background, agents=agents)
         with pm.Model(model=None):
-            signal.add(background.variables)  # a signal that does not fit fails here
-        return cls(background, WithSignal(background=background, signal=signal))
+            signal.add(background.space.variables)  # a signal that does not fit fails here
+        return cls(background, WithSignal(background=background, signal=signal), goal)
 
     @property
     def variables(self) -> tuple[str, ...]:
-        return self.h0.variables
+        return self.h0.space.variables
 
     @property
     def populations(self) -> tuple[ObjectModel, ObjectModel]:
@@ -76,17 +88,40 @@ class Task:
 
     def refitted(self, number: int) -> "Task":
         if self.signal:
-            return Task.detection(self.background.refitted(number), self.signal)
+            return Task.detection(self.background.refitted(number), self.signal, self.goal)
         return Task(self.h0.refitted(number), self.h1.refitted(number))
+
+    @property
+    def signal_variables(self) -> tuple[str, ...]:
+        return self.signal.variables_for(self.variables) if self.signal else ()
+
+    def signal_support(self) -> np.ndarray:
+        if self.signal is None or (support := self.signal.support(self.variables)) is None:
+            raise ValueError("this needs a signal whose possible values can be listed")
+        return support
+
+    @cached_property
+    def resolved(self) -> "Task":
+        """With each population as it was fitted."""
+        if self.signal:
+            background = self.background.resolved()
+            return (
+                self
+                if background is self.background
+                else Task.detection(background, self.signal, self.goal)
+            )
+        return Task(self.h0.resolved(), self.h1.resolved())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"h0": self.h0, "h1": self.h1, "goal": self.goal}
 
     def bind(self, system: System) -> System:
         """The system, set up for this task's objects."""
-        if system.kind != (kind := self.h0.space.kind):
-            raise ValueError(f"this system images {system.kind}, but the object is {kind}")
-        return system.on(self.h0.space).given(self._example)
-
-    def _example(self) -> np.ndarray:
-        return sampler(partial(self.h0.add, "x"), 1)(stream(0, "example"))[0]
+        if (kind := self.h0.space.kind) not in system.kinds:
+            raise ValueError(
+                f"this system images {' or '.join(system.kinds)}, but {_for('system', kind)}"
+            )
+        return system.on(self.h0.space).given(self.h0)
 
     def model(self, system: System, y: ArrayLike, hypothesis: int = 0) -> pm.Model:
         """The model of pr(x | y, H) for one case. `y` is its `pm.Data` named `measured`.
@@ -115,6 +150,15 @@ class Task:
         """log p(y | background + signal) / p(y | background), for a batch of cases."""
         if not isinstance(signal := self.signal, FixedSignal):
             raise ValueError("the task's signal is not known exactly")
-        present = signal.combine(backgrounds, pt.constant(signal.value(self.variables)))
+        present = signal.combine(
+            backgrounds, pt.constant(signal.value(self.variables)), self.h0.space
+        )
         h0, h1 = (pm.logp(system.distribution(x), y) for x in (backgrounds, present))
         return (h1 - h0).sum(tuple(range(1, y.ndim)))
+
+
+def _for(role: str, kind: str) -> str:
+    fitting = [
+        name for name in entries(role) if kind in getattr(entry_class(role, name), "kinds", ())
+    ]
+    return f"the object is {kind}; for that there is {', '.join(fitting)}"

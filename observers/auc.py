@@ -1,7 +1,7 @@
 """ROC curves, and the AUC with DeLong's variance, in O(n log n). Ties count one half."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr, ndtri
 
 from idealobs.observers.scores import labelled
+
+SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,7 @@ class Roc:
     se: float
     placements: tuple[np.ndarray, np.ndarray] = field(repr=False)
     sorted_ratings: tuple[np.ndarray, np.ndarray] = field(repr=False)
+    sorted_utility: np.ndarray | None = field(default=None, repr=False)
 
     @property
     def detectability(self) -> float:
@@ -31,16 +34,15 @@ class Roc:
         """With each `size` consecutive cases of a class counted as one, since they are
         dependent."""
         absent, present = (values.reshape(-1, size).mean(1) for values in self.placements)
-        return replace(self, se=_standard_error(absent, present), placements=(absent, present))
+        return replace(self, se=standard_error(absent, present), placements=(absent, present))
 
     def curve(self, points: int | None = None) -> xr.Dataset:
         """`fpf` and `tpf` at every threshold, or at about `points` of each class's quantiles."""
         step = max(1, len(self.sorted_ratings[0]) // points) if points else 1
         thresholds = np.unique(np.concatenate([r[::step] for r in self.sorted_ratings]))[::-1]
-        fpf, tpf = (
-            np.r_[0, 1 - np.searchsorted(ratings, thresholds) / len(ratings)]
-            for ratings in self.sorted_ratings
-        )
+        absent, present = (np.searchsorted(ratings, thresholds) for ratings in self.sorted_ratings)
+        worth = _worth_from(len(self.sorted_ratings[1]), self.sorted_utility)
+        fpf, tpf = np.r_[0, 1 - absent / len(self.sorted_ratings[0])], np.r_[0, worth[present]]
         return xr.Dataset({"fpf": ("point", fpf), "tpf": ("point", tpf)})
 
 
@@ -53,8 +55,11 @@ class Difference(NamedTuple):
     p: float
 
 
-def roc(ratings: ArrayLike | xr.Dataset, truth: ArrayLike) -> Roc:
+def roc(ratings: ArrayLike | xr.Dataset, truth: ArrayLike, utility: ArrayLike | None = None) -> Roc:
     """Higher ratings speak for H1. `ratings` may be an observer's result.
+
+    With each case's `utility`, a true positive counts only that much: this is then the EROC curve
+    and its area, or the LROC curve if the utility says whether the signal was found.
 
     >>> roc([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1]).auc
     0.75
@@ -62,13 +67,28 @@ def roc(ratings: ArrayLike | xr.Dataset, truth: ArrayLike) -> Roc:
     values, present = labelled(ratings, truth)
     classes = values[~present], values[present]
     orders = [np.argsort(ratings) for ratings in classes]
-    ranked = classes[0][orders[0]], classes[1][orders[1]]
-    above = [np.empty(len(ratings)) for ratings in classes]
-    for own, other in (0, 1), (1, 0):
-        ranks = sum(np.searchsorted(ranked[other], ranked[own], side) for side in ("left", "right"))
-        above[own][orders[own]] = ranks / (2 * len(ranked[other]))
-    placements = 1 - above[0], above[1]
-    return Roc(float(placements[1].mean()), _standard_error(*placements), placements, ranked)
+    ranked, worth = (classes[0][orders[0]], classes[1][orders[1]]), None
+    if utility is not None:
+        worth = np.asarray(utility, float)[present][orders[1]]
+        if not ((worth >= 0) & (worth <= 1)).all():
+            raise ValueError("the utility of every H1 case must be from 0 to 1")
+    above, sides = _worth_from(len(ranked[1]), worth), SIDES
+    placements = np.empty(len(ranked[0])), np.empty(len(ranked[1]))
+    placements[0][orders[0]] = (
+        sum(above[np.searchsorted(ranked[1], ranked[0], s)] for s in sides) / 2
+    )
+    below = sum(np.searchsorted(ranked[0], ranked[1], side) for side in sides) / (
+        2 * len(ranked[0])
+    )
+    placements[1][orders[1]] = below if worth is None else below * worth
+    return Roc(float(placements[1].mean()), standard_error(*placements), placements, ranked, worth)
+
+
+def _worth_from(count: int, sorted_utility: np.ndarray | None) -> np.ndarray:
+    """For each rank among the H1 cases, and one more: the mean utility that lies there or above."""
+    if sorted_utility is None:
+        return np.arange(count, -1, -1) / count
+    return np.r_[sorted_utility[::-1].cumsum()[::-1], 0] / count
 
 
 def expected_auc(log_lr: ArrayLike) -> float:
@@ -87,7 +107,7 @@ def compare(first: Roc, second: Roc) -> Difference:
     """DeLong's paired test of `first` − `second`. Both must rate the same cases, in one order."""
     if [len(p) for p in first.placements] != [len(p) for p in second.placements]:
         raise ValueError("a paired test needs both observers' ratings of the same cases")
-    se = _standard_error(*(a - b for a, b in zip(first.placements, second.placements, strict=True)))
+    se = standard_error(*(a - b for a, b in zip(first.placements, second.placements, strict=True)))
     return tested(first.auc - second.auc, se)
 
 
@@ -114,5 +134,5 @@ def interval(auc: float, se: float, pairs: int, level: float = 0.95) -> tuple[fl
     return float(expit(logit(auc) - reach)), float(expit(logit(auc) + reach))
 
 
-def _standard_error(*placements: np.ndarray) -> float:
+def standard_error(*placements: np.ndarray) -> float:
     return float(np.sqrt(sum(values.var(ddof=1) / len(values) for values in placements)))

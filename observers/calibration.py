@@ -9,6 +9,8 @@ from scipy.special import expit
 
 from idealobs.observers.scores import labelled
 
+AT_ONCE = 2**15
+
 
 class Calibration(NamedTuple):
     slope: float
@@ -25,17 +27,22 @@ def calibration_slope(log_lr: ArrayLike | xr.Dataset, truth: ArrayLike) -> Calib
     """
     values, present = labelled(log_lr, truth)
     prior_odds = np.log(present.sum() / (~present).sum())
-    finite = np.isfinite(values)
-    values, present = values[finite], present[finite]
-    absent_values, present_values = values[~present], values[present]
-    overlap = min(len(absent_values), len(present_values)) and (
-        absent_values.max() > present_values.min() and present_values.max() > absent_values.min()
+    if not (finite := np.isfinite(values)).all():
+        values, present = values[finite], present[finite]
+    lows, highs = (
+        [extreme(values, where=side, initial=start) for side in (present, ~present)]
+        for extreme, start in ((np.min, np.inf), (np.max, -np.inf))
     )
-    design, fit = np.stack([values, np.ones(len(values))]), np.zeros(2)
-    for _ in range(100 if overlap else 0):
-        chance = expit(fit @ design + prior_odds)
-        covariance = np.linalg.pinv((design * (chance * (1 - chance))) @ design.T, rtol=0)
-        step, se = covariance @ (design @ (present - chance)), np.sqrt(np.diag(covariance))
+    fit, parts = np.zeros(2), [slice(k, k + AT_ONCE) for k in range(0, len(values), AT_ONCE)]
+    for _ in range(100 if min(highs) > max(lows) else 0):
+        information, score = np.zeros((2, 2)), np.zeros(2)
+        for part in parts:
+            design = np.stack([values[part], np.ones(len(values[part]))])
+            chance = expit(fit @ design + prior_odds)
+            information += (design * (chance * (1 - chance))) @ design.T
+            score += design @ (present[part] - chance)
+        covariance = np.linalg.pinv(information, rtol=0)
+        step, se = covariance @ score, np.sqrt(np.diag(covariance))
         fit += step
         if (abs(step) < 1e-4 * se).all():
             return Calibration(*map(float, (fit[0], se[0], fit[1], se[1])))

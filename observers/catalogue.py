@@ -1,6 +1,7 @@
 """The observers by name, and the one table that matches a method to a task and system."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,14 @@ from idealobs.models.systems import System
 from idealobs.models.task import Task
 from idealobs.observers.channels import MatrixChannels
 from idealobs.observers.image_observers import IMAGE_METHODS, IMAGE_OBSERVERS
-from idealobs.observers.known_background import bke_observer
+from idealobs.observers.known_background import bke_observer, bke_search
 from idealobs.observers.methods import (
     BACKGROUND,
     DATA,
     EXPLICIT,
     KNOWN_SIGNAL,
     OBJECTS,
+    SPOT,
     Method,
     Observer,
     Reading,
@@ -29,8 +31,8 @@ from idealobs.observers.methods import (
 from idealobs.observers.object_observers import OBJECT_METHODS, OBJECT_OBSERVERS
 
 
-def _bke(setup: Setup) -> Scorer:
-    score = bke_observer(setup.task, setup.system)
+def _bke(observer: Callable[..., Any], setup: Setup) -> Scorer:
+    score = observer(setup.task, setup.system)
     return lambda cases: score(cases.data, cases.background)
 
 
@@ -39,12 +41,15 @@ OBSERVERS = {
         DATA,
         "makes the best possible use of a system's measurements, so its AUC measures the "
         "information that the system keeps.",
-        (*OBJECT_METHODS, *IMAGE_METHODS),
+        (*IMAGE_METHODS, *OBJECT_METHODS),
     ),
     "bke": Observer(
         BACKGROUND,
         "knows each case's background exactly. It is a ceiling that no real observer reaches.",
-        (Method("closed form", (KNOWN_SIGNAL, EXPLICIT), _bke),),
+        (
+            Method("closed form", (KNOWN_SIGNAL, EXPLICIT), partial(_bke, bke_observer)),
+            Method("closed form for each spot", (SPOT,), partial(_bke, bke_search)),
+        ),
     ),
     **OBJECT_OBSERVERS,
     **IMAGE_OBSERVERS,
@@ -69,19 +74,27 @@ def choose_method(name: str, task: Task, system: System | None) -> Method:
     if methods := fitting_methods(name, task, system):
         return methods[0]
     options = "; or ".join(" and ".join(need.words for need in m.needs) for m in observer.methods)
-    raise ValueError(f"the observer {name!r} cannot do this task: it needs {options}")
+    others = ", ".join(fitting_observers(task, system)) or "none"
+    raise ValueError(
+        f"the observer {name!r} cannot do this task: it needs {options}. These can: {others}"
+    )
+
+
+def fitting_observers(task: Task, system: System | None) -> list[str]:
+    usable = (name for name, observer in OBSERVERS.items() if system or observer.sees == OBJECTS)
+    return [name for name in usable if fitting_methods(name, task, system)]
 
 
 def prepare(name: str, setup: Setup, tolerance: float | None = None) -> Callable[..., xr.Dataset]:
     """The named observer, trained and ready: `rate(data, background=None, reader=0)`.
 
-    The result has `log_lr` and `error` for each case, and its `attrs` name the method.
+    The result has `log_lr` and `error` for each case, and its `attrs` name the method. If the task
+    has a goal and the observer can estimate, there are also the `estimate` and its `joint_rating`.
     """
     sees, method = observer_named(name).sees, choose_method(name, setup.task, setup.system)
-    limit = np.inf
-    if method.tolerance is not None:
-        limit = method.tolerance if tolerance is None else tolerance
-    score = method.prepare(setup)
+    limit = method.limit(tolerance)
+    score, task = method.prepare(setup), setup.task
+    decide = task.goal and task.goal.decider(task.signal_support(), task.signal_variables)
 
     def rate(data: ArrayLike, background: ArrayLike | None = None, reader: int = 0) -> xr.Dataset:
         data = (
@@ -93,17 +106,19 @@ def prepare(name: str, setup: Setup, tolerance: float | None = None) -> Callable
             background = None
         else:
             background = np.asarray(() if background is None else background, float)
-            if background.shape[:1] + background.shape[-1:] != (
-                len(data),
-                len(setup.task.variables),
-            ):
+            last = task.h0.space.variables or range((task.h0.space.field_of_view or [0])[-1])
+            if background.shape[:1] + background.shape[-1:] != (len(data), len(last)):
                 raise ValueError(
                     f"the observer {name!r} needs each case's true background, as the objects in "
                     "`cases.background`"
                 )
         result = score(Reading(data, background, limit, setup.seed + (reader << 63)))
-        return result.assign_attrs(
-            method=method.name, tolerance=limit, sees=sees, random=method.random
+        if decide and "chance" in result:
+            estimate, worth = decide(result["chance"].values)
+            result["estimate"] = ("case", "number"), estimate
+            result["joint_rating"] = result["log_lr"] + np.log(worth + 1e-300)
+        return result.drop_dims("candidate", errors="ignore").assign_attrs(
+            method=method.name, tolerance=limit, sees=sees
         )
 
     return rate

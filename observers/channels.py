@@ -10,10 +10,10 @@ from scipy.special import eval_laguerre
 
 from idealobs.models.ensemble import Ensemble
 from idealobs.models.entry import Entry, from_file
-from idealobs.models.scene import lumpy_scene
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 from idealobs.models.zoo import entry_name
+from idealobs.observers.ensembles import task_ensemble
 
 MAX_CHANNELS = 500
 DEPENDENT = 1e-6  # the smallest singular value allowed of unit-norm channels
@@ -27,7 +27,7 @@ Frequencies = Annotated[
 class Channels(Entry):
     def build(self, task: Task, system: System, seed: int = 0) -> np.ndarray:
         """Unit-norm templates of shape (channel, row, column)."""
-        return self.on(lumpy_scene(task, system), seed)
+        return self.on(task_ensemble(task, system), seed)
 
     def on(self, scene: Ensemble, seed: int = 0) -> np.ndarray:
         return independent(self._templates(scene, seed), scene.shape)

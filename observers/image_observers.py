@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from idealobs.inference.fields import evidence as fields
 from idealobs.inference.lumpy.evidence import TOLERANCE, LumpyChains
 from idealobs.models.measuring import mean_measurer
 from idealobs.observers import linear
@@ -14,7 +15,10 @@ from idealobs.observers.known_background import KnownBackgroundCio
 from idealobs.observers.methods import Method, Observer, Scorer, Setup
 from idealobs.observers.scores import evidence_scores
 
-GAUSSIAN_LUMPY = (m.LUMPY, m.GAUSSIAN_NOISE)
+SLOW = 128
+KNOWN_IN_LUMPS = (m.LUMPY, m.KNOWN_SIGNAL)
+GAUSSIAN_LUMPY = (*KNOWN_IN_LUMPS, m.GAUSSIAN_NOISE)
+KNOWN_IN_BLUR = (m.MOMENTS, m.KNOWN_SIGNAL, m.BLUR)
 
 
 def _tempered(setup: Setup, channelized: bool = False) -> Scorer:
@@ -38,13 +42,16 @@ def _learned(setup: Setup) -> Scorer:
 
 
 def _linear(
-    about: str, template: Callable[[Setup], np.ndarray], channelized: bool = False
+    about: str,
+    template: Callable[[Setup], np.ndarray],
+    channelized: bool = False,
+    needs: tuple[m.Need, ...] = KNOWN_IN_BLUR,
 ) -> Observer:
     def prepare(setup: Setup) -> Scorer:
         score = partial(linear.linear_scores, setup.scene, template(setup))
         return lambda cases: score(cases.data)
 
-    return Observer(m.DATA, about, (Method("linear template", (m.LUMPY,), prepare),), channelized)
+    return Observer(m.DATA, about, (Method("linear template", needs, prepare),), channelized)
 
 
 def _published(model: Literal["posterior", "prior"], chain: bool) -> Observer:
@@ -62,24 +69,59 @@ def _published(model: Literal["posterior", "prior"], chain: bool) -> Observer:
     if chain and model == "posterior":
         about += " At the published widths, with unit-norm channels, its chain cannot converge."
     method = Method(
-        "random walk" if chain else "closed form", GAUSSIAN_LUMPY, prepare, random=chain
+        "random walk" if chain else "closed form",
+        GAUSSIAN_LUMPY,
+        prepare,
+        random=chain,
+        cases_at_once=SLOW if chain else None,
     )
     return Observer(m.BACKGROUND, about, (method,), channelized=True)
 
 
-IMAGE_METHODS = (Method("tempered chain", (m.LUMPY,), _tempered, TOLERANCE, random=True),)
+def _fields(name: str, *needs: m.Need) -> Method:
+    def prepare(setup: Setup) -> Scorer:
+        evidence = fields.FieldEvidence(setup.task, setup.system)
+        return lambda cases: evidence_scores(evidence(cases.data, cases.tolerance))
+
+    return Method(
+        name,
+        (m.FIELDS, *needs),
+        prepare,
+        fields.TOLERANCE,
+        cases_at_once=None if m.ONE_FIELD in needs else SLOW,
+    )
+
+
+def _scanning(setup: Setup) -> Scorer:
+    return lambda cases: linear.scanning_scores(setup.scene, cases.data)
+
+
+IMAGE_METHODS = (
+    Method("tempered chain", KNOWN_IN_LUMPS, _tempered, TOLERANCE, random=True, cases_at_once=SLOW),
+    Method(
+        "tempered chain over lumps and signals",
+        (m.LUMPY, m.GAUSSIAN_NOISE),
+        _tempered,
+        TOLERANCE,
+        random=True,
+        cases_at_once=SLOW,
+    ),
+    _fields("closed form, by conjugate gradients", m.ONE_FIELD, m.SPOT, m.GAUSSIAN_NOISE),
+    _fields("stochastic log determinants", m.GAUSSIAN_NOISE),
+    _fields("Laplace, with stochastic log determinants"),
+)
 IMAGE_OBSERVERS = {
     "kupinski": Observer(
         m.DATA,
         "is the published estimator of the ideal observer: one plain chain of 150,000 steps. It "
         "can stick in a wrong mode, and its stated error does not show that.",
-        (Method("plain chain", (m.LUMPY,), _plain, random=True),),
+        (Method("plain chain", KNOWN_IN_LUMPS, _plain, random=True, cases_at_once=SLOW),),
     ),
     "cio": Observer(
         m.DATA,
         "is a channelized ideal observer learned from an ensemble of backgrounds. It knows nothing "
-        "about lumps, and sees only the image.",
-        (Method("learned density", (m.LUMPY,), _learned),),
+        "about how they were made, and sees only the image.",
+        (Method("learned density", KNOWN_IN_BLUR, _learned),),
     ),
     "cio-extended-mcmc": Observer(
         m.DATA,
@@ -91,12 +133,20 @@ IMAGE_OBSERVERS = {
                 partial(_tempered, channelized=True),
                 TOLERANCE,
                 random=True,
+                cases_at_once=SLOW,
             ),
         ),
         channelized=True,
     ),
     "hotelling": _linear(
-        "is the best linear observer.", lambda s: linear.hotelling_template(s.scene)
+        "is the best linear observer.",
+        lambda s: linear.hotelling_template(s.scene),
+        needs=(m.MOMENTS, m.KNOWN_SIGNAL),
+    ),
+    "scanning-hotelling": Observer(
+        m.DATA,
+        "applies the Hotelling observer of every possible signal, and takes the highest.",
+        (Method("linear templates", (m.MOMENTS,), _scanning),),
     ),
     "cho": _linear(
         "is the best linear observer of the channel outputs.",

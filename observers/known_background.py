@@ -14,15 +14,17 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
+from scipy.special import logsumexp, softmax
 
 from idealobs.inference.bridge import Trace, run_chains
 from idealobs.models.drawing import NUMPY, case_stream, stream
-from idealobs.models.measuring import object_batch
+from idealobs.models.ensemble import signal_images
+from idealobs.models.measuring import mean_measurer, object_batch
 from idealobs.models.noise import GaussianNoise
 from idealobs.models.scene import Scene
 from idealobs.models.systems import System
 from idealobs.models.task import Task
-from idealobs.observers.scores import evidence_scores, scores
+from idealobs.observers.scores import evidence_scores, scores, with_chances
 
 PUBLISHED = {"posterior": (10.0, 1.9), "prior": (1 / 6, 1 / 32)}  # the width, and the proposal's
 STEPS = 400_000
@@ -40,6 +42,28 @@ def bke_observer(task: Task, system: System) -> Callable[[np.ndarray, np.ndarray
         return scores(
             np.concatenate([log_lr(y[part], backgrounds[part]) for part in parts]), np.zeros(len(y))
         )
+
+    return score
+
+
+def bke_search(task: Task, system: System) -> Callable[[np.ndarray, np.ndarray], xr.Dataset]:
+    """The same, averaged over the spots that may be there, with each one's posterior chance."""
+    signals, noise = signal_images(task, system, task.signal_support()), system.noise_law()
+    imaging, flat = system.imaging(), signals.reshape(len(signals), -1)
+    linear = imaging.forward if imaging else mean_measurer(task, system)
+
+    def score(y: np.ndarray, backgrounds: np.ndarray) -> xr.Dataset:
+        mean = linear(backgrounds)
+        if noise.depends_on_mean:
+            absent = noise.log_p(y, mean)
+            each = np.transpose(
+                [(noise.log_p(y, mean + s) - absent).reshape(len(y), -1).sum(1) for s in signals]
+            )
+        else:
+            weighted = flat / noise.variance(signals[0]).ravel()
+            each = (y - mean).reshape(len(y), -1) @ weighted.T - np.vecdot(weighted, flat) / 2
+        log_lr = logsumexp(each, 1) - np.log(len(signals))
+        return with_chances(scores(log_lr, np.zeros(len(y))), softmax(each, 1))
 
     return score
 

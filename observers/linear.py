@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from idealobs.models.ensemble import Ensemble
-from idealobs.observers.scores import scores
+from idealobs.models.ensemble import Ensemble, TaskEnsemble
+from idealobs.observers.scores import scores, with_chances
 
 EYE_PEAK_PER_PIXEL = 0.1  # 4 cycles a degree, with a pixel of 0.025°
 EYE_EXPONENT = 1.3
@@ -13,13 +13,23 @@ EYE_EXPONENT = 1.3
 def linear_scores(scene: Ensemble, template: np.ndarray, images: np.ndarray) -> xr.Dataset:
     """The template's output, scaled to be the log LR if that output were normal."""
     shift, variance = np.vdot(template, scene.signal), np.vdot(template, scene.covariance(template))
-    output = np.tensordot(images, template, 2) - np.vdot(template, scene.mean_background)
+    output = np.tensordot(images, template, template.ndim) - np.vdot(
+        template, scene.mean_background
+    )
     return scores(shift / variance * (output - shift / 2), np.zeros(len(images)))
 
 
-def hotelling_template(scene: Ensemble) -> np.ndarray:
+def scanning_scores(scene: TaskEnsemble, images: np.ndarray) -> xr.Dataset:
+    """The Hotelling observer of each possible signal: the highest is the rating and the
+    estimate."""
+    each = scene.scan(images)
+    best = each.argmax(1)[:, None] == np.arange(each.shape[1])
+    return with_chances(scores(each.max(1) - np.log(each.shape[1]), np.zeros(len(each))), best)
+
+
+def hotelling_template(scene: TaskEnsemble) -> np.ndarray:
     """K⁻¹ s."""
-    return scene.solve(scene.signal)
+    return scene.solve_each(scene.signal[None])[0]
 
 
 def channelized_template(scene: Ensemble, channels: np.ndarray) -> np.ndarray:

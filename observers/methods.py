@@ -10,13 +10,16 @@ import xarray as xr
 
 from idealobs.inference.conjugate import plain_mixture
 from idealobs.inference.density import has_density
+from idealobs.inference.fields.evidence import is_field_task
 from idealobs.inference.per_component import MAX_VARIABLES
 from idealobs.models.noise import GaussianNoise
-from idealobs.models.scene import Scene, is_lumpy, lumpy_scene
+from idealobs.models.objects import MAX_LATENT
+from idealobs.models.scene import is_lumpy
 from idealobs.models.signals import FixedSignal
-from idealobs.models.space import QUANTITIES
+from idealobs.models.spots import Spot
 from idealobs.models.task import Task
 from idealobs.observers.channels import Channels, SvdChannels
+from idealobs.observers.ensembles import has_moments, task_ensemble
 from idealobs.observers.training import Training
 
 OBJECTS, DATA, BACKGROUND = "objects", "data", "data and the true background"
@@ -33,12 +36,12 @@ class Setup:
     training: Training = field(default_factory=Training)
 
     @cached_property
-    def scene(self) -> Scene:
-        return lumpy_scene(self.task, self.system)
+    def scene(self) -> Any:
+        return task_ensemble(self.task, self.system)
 
     @cached_property
     def templates(self) -> np.ndarray:
-        return self.channels.build(self.task, self.system, self.seed)
+        return self.channels.on(self.scene, self.seed)
 
 
 class Reading(NamedTuple):
@@ -63,7 +66,8 @@ class Method:
     """`prepare` does the work that all cases share, such as training.
 
     `tolerance` is the default error in log LR; without one, no error is too large. A `random`
-    method gives other ratings with another seed, so its repeats can serve as readers.
+    method gives other ratings with another seed, so its repeats can serve as readers. A slow one
+    sets `cases_at_once`, so that an interrupted run loses little.
     """
 
     name: str
@@ -71,6 +75,10 @@ class Method:
     prepare: Callable[[Setup], Scorer]
     tolerance: float | None = None
     random: bool = False
+    cases_at_once: int | None = None
+
+    def limit(self, asked: float | None) -> float:
+        return np.inf if self.tolerance is None else self.tolerance if asked is None else asked
 
 
 @dataclass(frozen=True)
@@ -95,7 +103,10 @@ PLAIN = Need(
     "untruncated Gaussian mixtures under both hypotheses",
     lambda task, _: all(plain_mixture(population) for population in task.populations),
 )
-VECTORS = Need(f"objects that are {QUANTITIES}", lambda task, _: task.h0.space.kind == QUANTITIES)
+FEW_LATENTS = Need(
+    f"at most {MAX_LATENT} latent numbers",
+    lambda task, _: all(p.few_latents for p in task.populations),
+)
 DENSITIES = Need(
     "populations with a density", lambda task, _: all(map(has_density, task.populations))
 )
@@ -111,7 +122,20 @@ FEW_VARIABLES = Need(
 LINEAR = Need("a linear system", lambda _, system: system.linear_gaussian() is not None)
 SIGNAL = Need("a background and a signal", lambda task, _: task.signal is not None)
 KNOWN_SIGNAL = Need("a known signal", lambda task, _: isinstance(task.signal, FixedSignal))
-LUMPY = Need("a lumpy background with a known signal, seen through a Gaussian blur", is_lumpy)
+NO_GOAL = Need("nothing to estimate", lambda task, _: task.goal is None)
+LINE = Need(
+    "a signal along a line", lambda task, _: bool(task.signal and task.signal.line(task.variables))
+)
+SPOT = Need("a spot in an image", lambda task, _: isinstance(task.signal, Spot))
+LUMPY = Need("a lumpy background seen through a Gaussian blur", is_lumpy)
+BLUR = Need("a Gaussian blur", lambda _, system: system.blur() is not None)
+MOMENTS = Need(
+    "a spot, seen through a blur or in one Gaussian field with Gaussian noise", has_moments
+)
+FIELDS = Need(
+    "Gaussian fields with Gaussian noise, or a known signal and transmission noise", is_field_task
+)
+ONE_FIELD = Need("one field", lambda task, _: len(getattr(task.h0.fields(), "weights", ())) == 1)
 GAUSSIAN_NOISE = Need(
-    "Gaussian noise", lambda _, system: isinstance(system.blur().noise, GaussianNoise)
+    "Gaussian noise", lambda _, system: isinstance(system.noise_law(), GaussianNoise)
 )

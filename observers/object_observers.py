@@ -6,6 +6,7 @@ from idealobs.inference.per_component import TOLERANCE, component_laplace
 from idealobs.observers import methods as m
 from idealobs.observers.intrinsic import intrinsic_scorer
 from idealobs.observers.methods import Method, Observer, Scorer, Setup
+from idealobs.observers.plug_in import plug_in
 from idealobs.observers.sampled import algorithm_1, sampled_intrinsic_log_lr
 from idealobs.observers.scores import evidence_scores
 
@@ -32,7 +33,18 @@ def _corrected(name: str, engine: type[general.CorrectedLaplace]) -> Method:
         evidence = engine(setup.task, setup.system)
         return lambda cases: evidence_scores(evidence(cases.data, cases.tolerance, cases.seed))
 
-    return Method(name, (m.VECTORS,), prepare, general.TOLERANCE, random=True)
+    return Method(
+        name,
+        (m.FEW_LATENTS,),
+        prepare,
+        general.TOLERANCE,
+        random=True,
+        cases_at_once=general.CASES_AT_ONCE,
+    )
+
+
+def _plug_in(setup: Setup) -> Scorer:
+    return lambda cases: plug_in(setup.task, setup.system, cases.data)
 
 
 def _equation_18(setup: Setup) -> Scorer:
@@ -44,7 +56,7 @@ def _algorithm_1(setup: Setup) -> Scorer:
 
 
 OBJECT_METHODS = (
-    Method("closed form", (m.PLAIN, m.LINEAR), _closed_form, TOLERANCE),
+    Method("closed form", (m.PLAIN, m.LINEAR, m.NO_GOAL), _closed_form, TOLERANCE),
     Method(
         "per-component Laplace",
         (m.COMPONENTS, m.FEW_VARIABLES, m.UNIMODAL),
@@ -67,6 +79,15 @@ OBJECT_OBSERVERS = {
         m.DATA,
         "is the ideal observer, computed from variational fits that importance sampling corrects.",
         (_corrected("variational fits, corrected", general.CorrectedVariational),),
+    ),
+    "plug-in": Observer(
+        m.DATA,
+        "estimates the object by maximum likelihood, and then treats that estimate as exact.",
+        (
+            Method(
+                "maximum likelihood", (m.COMPONENTS, m.FEW_VARIABLES, m.LINE, m.NO_AGENTS), _plug_in
+            ),
+        ),
     ),
     "intrinsic-sampled": Observer(
         m.OBJECTS,

@@ -11,6 +11,11 @@ def scores(log_lr: ArrayLike, error: ArrayLike, **diagnostics: ArrayLike) -> xr.
     return xr.Dataset(data, {"case": np.arange(np.size(log_lr))})
 
 
+def with_chances(result: xr.Dataset, chances: ArrayLike) -> xr.Dataset:
+    """Adds each case's chances under H1 of the values in the task's `signal_support`."""
+    return result.assign(chance=(("case", "candidate"), np.asarray(chances, float)))
+
+
 def labelled(ratings: ArrayLike | xr.Dataset, truth: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Checked ratings, from an array or an observer's result, and where the truth is H1."""
     values = np.asarray(ratings["log_lr"] if isinstance(ratings, xr.Dataset) else ratings, float)
@@ -30,4 +35,6 @@ def labelled(ratings: ArrayLike | xr.Dataset, truth: ArrayLike) -> tuple[np.ndar
 def evidence_scores(tree: xr.DataTree) -> xr.Dataset:
     """From batched inference. A chain's history of the first case comes along, on `point`."""
     result = scores(tree["evidence"]["log_ratio"], tree["evidence"]["error"])
+    if "signal" in tree.children:
+        result = with_chances(result, tree["signal"]["chance"])
     return result.merge(tree["history"].to_dataset()) if "history" in tree.children else result

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from idealobs.models.checks import refuse
-from idealobs.models.ensemble import SampleEnsemble
 from idealobs.models.entry import unknown
 from idealobs.observers import linear
 from idealobs.observers.auc import Roc, roc
 from idealobs.observers.channels import Channels, LaguerreGaussChannels
+from idealobs.observers.sample_ensemble import SampleEnsemble
 
 OBSERVERS = ("cho", "hotelling", "npw", "npwe")
 FEWEST_IMAGES = 5  # of a class, for training and again for testing

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, model_validator
+from scipy import ndimage
 
 from idealobs.models.drawing import stream
 from idealobs.models.entry import Entry
@@ -49,9 +50,11 @@ def check_training_size(backgrounds: int, channels: int) -> None:
 def windowed_components(
     backgrounds: np.ndarray, signal: np.ndarray, count: int, seed: int = 0
 ) -> np.ndarray:
-    """The signal, and the principal components of the backgrounds in a window around it.
+    """The signal, a few blurred copies, and the backgrounds' principal components around it.
 
-    The window is the root of each pixel's correlation with what the signal's own template sees.
+    The copies measure the background just beside the signal, which in a fine texture no leading
+    component does. The window is the root of each pixel's correlation with what the signal's own
+    template sees.
     """
     from sklearn.utils.extmath import randomized_svd
 
@@ -64,7 +67,12 @@ def windowed_components(
         raise ValueError("the training backgrounds do not vary where the signal is")
     window = abs(seen @ flat / np.maximum(np.linalg.norm(flat, axis=0), 1e-300)) ** 0.5
     window /= window.max()
+    radius = abs(signal).sum() ** 0.5 / (2 * np.pi * abs(signal).max()) ** 0.5
+    scales = [s for s in radius * np.array([1, 2, 4])[: count // 4] if s < min(signal.shape) / 4]
+    copies = [signal, *(ndimage.gaussian_filter(signal, s, mode="constant") for s in scales)]
     components = randomized_svd(
-        flat * window, count - 1, random_state=stream(seed, "svd").integers(2**31)
+        flat * window, count - len(copies), random_state=stream(seed, "svd").integers(2**31)
     )[2]
-    return np.vstack([signal.ravel(), components * window]).reshape(count, *signal.shape)
+    return np.vstack([np.reshape(copies, (len(copies), -1)), components * window]).reshape(
+        count, *signal.shape
+    )

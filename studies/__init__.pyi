@@ -14,6 +14,7 @@ from .files.study_file import read_study as read_study
 from .files.xray import read_attenuation as read_attenuation
 from .files.xray import read_response as read_response
 from .results import run_study as run_study
+from .runner import Runner as Runner
 from .search import Search as Search
 from .study import Study as Study
 from .summary import differences as differences

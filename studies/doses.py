@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -13,7 +13,7 @@ from idealobs.models.entry import unknown
 from idealobs.models.spectral import Spectral
 from idealobs.models.systems import System
 from idealobs.observers.auc import expected_auc
-from idealobs.studies.runner import rate_cases
+from idealobs.studies.runner import runner
 from idealobs.studies.study import Study
 
 UNITS = ("photons", "mas", "air_kerma_ugy")
@@ -51,7 +51,7 @@ class Match(NamedTuple):
     high: float
 
 
-def matching_dose(study: Study, system: str, target: str) -> Match:
+def matching_dose(study: Study, system: str, target: str, client: Any = None) -> Match:
     """The dose at which `system` has the ideal AUC that `target` has at its own."""
     for name in system, target:
         if name not in study.systems:
@@ -62,8 +62,8 @@ def matching_dose(study: Study, system: str, target: str) -> Match:
 
     def log_misses(imaging: System) -> np.ndarray:
         """log(1 − AUC) over all the cases, and then over each group."""
-        alone = study.changed(systems={system: imaging}, dose=None, readers=1)
-        log_lr = rate_cases(alone, [(system, "ideal")], purpose="match")["log_lr"].values.ravel()
+        alone = study.changed(systems={system: imaging}, dose=None, readers=1, observers=["ideal"])
+        log_lr = runner(client).rate(alone, [(system, "ideal")], "match")["log_lr"].values.ravel()
         groups = [log_lr, *(log_lr[k::GROUPS] for k in range(GROUPS))]
         return np.log([max(1 - expected_auc(group), 1e-15) for group in groups])
 

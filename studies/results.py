@@ -2,35 +2,37 @@
 
 import json
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from idealobs.models.space import QUANTITIES
+from idealobs.observers.catalogue import fitting_methods
 from idealobs.observers.cramer_rao import cramer_rao
 from idealobs.studies.doses import dose_table
 from idealobs.studies.refits import refit_aucs
-from idealobs.studies.runner import Progress, part_of, rate_cases, silent
+from idealobs.studies.runner import runner
 from idealobs.studies.study import Study
 
 FORMAT_VERSION = 1
 CHAINS = ["chain_result", "point"]
 
 
-def run_study(study: Study, progress: Progress = silent) -> xr.DataTree:
+def run_study(study: Study, client: Any = None) -> xr.DataTree:
     """Every observer's `log_lr` and `error` along (result, reader, case), and the `truth`.
 
     A result is one system and observer: `results.to_dataset().sel(system="80+120")`. A reader is
-    one repeat of a random method. `progress` is told what fraction of the work is done.
+    one repeat of a random method. With a Dask `client`, its workers rate the cases.
     """
     study.check()
-    own = 1 / (1 + study.task.refit_count)
-    ratings = with_bounds(study, rate_cases(study, study.pairs, part_of(progress, 0, own)))
+    on, own = runner(client), 1 / (1 + study.task.refit_count)
+    ratings = with_bounds(study, on.part(0, own).rate(study, study.pairs))
     groups = {
         "/": stamped(ratings.drop_dims(CHAINS, errors="ignore"), study),
         "history": ratings.drop_dims(["result", "reader", "case"]),
         **descriptions(study),
-        "refits": refit_aucs(study, part_of(progress, own, 1)),
+        "refits": refit_aucs(study, on.part(own, 1)),
     }
     return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
 
@@ -61,6 +63,7 @@ def stamped(ratings: xr.Dataset, study: Study) -> xr.Dataset:
         format_version=FORMAT_VERSION,
         idealobs_version=version("idealobs"),
         name=study.name,
+        has_ideal=int(all(fitting_methods("ideal", study.task, s) for s in study.imaging.values())),
         fingerprint=study.fingerprint,
         study=json.dumps(study.statement()),
         resolved_study=json.dumps(study.statement(resolved=True)),

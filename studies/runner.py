@@ -1,79 +1,91 @@
-"""Runs a study in chunks. A chunk depends on the study and its range of cases, and nothing else."""
+"""Where chunks are rated, where the finished ones are kept, and who hears of the progress."""
 
-from collections.abc import Callable, Sequence
-from itertools import product
-from math import prod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import xarray as xr
 
-from idealobs.models.simulation import Simulator
+from idealobs.studies.chunks import Chunk, Rater, Ratings, Span, Work
 from idealobs.studies.study import Pair, Study
 
-CHUNK_CASES = 16_384
-CHUNK_VALUES = 2**21  # of one system's measurements
-
-type Progress = Callable[[float], object]  # is told what fraction of the work is done
+type Job = tuple[Work, Span]
 
 
-def silent(done: float) -> None:
-    """Shows no progress."""
+@dataclass(frozen=True)
+class Runner:
+    """`client` is a Dask `Client`; without one the work is done in this process. Chunks in the
+    folder `saved` are not rated again. `progress` is told what fraction of the work is done."""
+
+    client: Any = None
+    saved: Path | None = None
+    progress: Callable[[float], object] = lambda done: None
+
+    def part(self, start: float, stop: float) -> "Runner":
+        """For the stretch of the work between those fractions."""
+        return replace(self, progress=lambda done: self.progress(start + (stop - start) * done))
+
+    def rate(self, study: Study, pairs: Sequence[Pair], purpose: str = "") -> xr.Dataset:
+        ((_, ratings),) = self.rate_all([Work(study, tuple(pairs), purpose)])
+        return ratings
+
+    def rate_all(self, works: Sequence[Work]) -> Iterator[tuple[int, xr.Dataset]]:
+        """Each work's number and ratings, as it is finished."""
+        numbers, collected = {work: number for number, work in enumerate(works)}, {}
+        jobs = [(work, span) for work in works for span in work.spans]
+        self.progress(0)
+        with closing(self._chunks(jobs)) as chunks:
+            for done, ((work, span), chunk) in enumerate(chunks, 1):
+                if work not in collected:
+                    collected[work] = Ratings(work)
+                collected[work].add(span, chunk)
+                self.progress(done / len(jobs))
+                if not collected[work].missing:
+                    yield numbers[work], collected.pop(work).dataset()
+
+    def _chunks(self, jobs: list[Job]) -> Any:
+        waiting = []
+        for job in jobs:
+            if (chunk := self._load(job)) is None:
+                waiting.append(job)
+            else:
+                yield job, chunk
+        if self.client:
+            from idealobs.studies.cluster import on_workers
+        with closing(on_workers(self.client, waiting) if self.client else _here(waiting)) as rated:
+            for job, chunk in rated:
+                if path := self._path(job):
+                    with (partial := path.with_suffix(".part")).open("wb") as file:
+                        np.savez(file, allow_pickle=False, **chunk)
+                    partial.replace(path)
+                yield job, chunk
+
+    def _path(self, job: Job) -> Path | None:
+        return self.saved and Path(self.saved, "{}-{}-{}-{}.npz".format(job[0].key, *job[1]))
+
+    def _load(self, job: Job) -> Chunk | None:
+        """A file that a power cut damaged fails its checksum, and is rated again."""
+        if path := self._path(job):
+            with (
+                suppress(FileNotFoundError, BadZipFile, EOFError, ValueError),
+                path.open("rb") as file,
+            ):
+                return dict(np.load(file))
+        return None
 
 
-def part_of(progress: Progress, start: float, stop: float) -> Progress:
-    return lambda done: progress(start + (stop - start) * done)
+def _here(jobs: list[Job]) -> Any:
+    current, rater = None, None
+    for work, span in jobs:
+        if rater is None or work is not current:
+            current, rater = work, Rater(work.portable)
+        yield (work, span), rater(span)
 
 
-def chunk_size(case_shape: tuple[int, ...]) -> int:
-    return max(1, min(CHUNK_CASES, CHUNK_VALUES // prod(case_shape)))
-
-
-def rate_cases(
-    study: Study, pairs: Sequence[Pair], progress: Progress = silent, purpose: str = ""
-) -> xr.Dataset:
-    """`log_lr` and `error` along (result, reader, case), with H0's cases first.
-
-    Each `purpose` has cases of its own. A chain's history of the first case lies along `point`.
-    """
-    setups = {name: study.setup(name) for name, _ in pairs}
-    raters = [study.prepared(observer, setups[name], name) for name, observer in pairs]
-    progress(0)
-    systems = {name: setup.system for name, setup in setups.items() if name}
-    simulator = Simulator(study.task, list(systems.values()), study.seed, purpose)
-    chunk = min((chunk_size(system.shape) for system in systems.values()), default=CHUNK_CASES)
-    log_lr, error = np.empty((2, len(raters), study.readers, 2, study.cases))
-    firsts: dict[int, xr.Dataset] = {}
-    done = 0
-    for truth, start in product((0, 1), range(0, study.cases, chunk)):
-        cases = slice(start, min(start + chunk, study.cases))
-        batch = simulator.draw(truth, cases.start, cases.stop)
-        data = {"": batch.x, **dict(zip(systems, batch.y, strict=True))}
-        for row, (rate, (name, _)) in enumerate(zip(raters, pairs, strict=True)):
-            for reader in range(study.readers):
-                if reader == 0 or firsts[row].attrs["random"]:
-                    scores = rate(data[name], batch.background, reader)
-                    firsts.setdefault(row, scores.drop_dims("case"))
-                log_lr[row, reader, truth, cases] = scores["log_lr"]
-                error[row, reader, truth, cases] = scores["error"]
-                done += len(batch.x)
-                progress(done / log_lr.size)
-
-    dims, shape = ("result", "reader", "case"), (*log_lr.shape[:2], -1)
-    ratings = xr.Dataset(
-        {
-            "log_lr": (dims, log_lr.reshape(shape)),
-            "error": (dims, error.reshape(shape)),
-            **{
-                key: ("result", [first.attrs[key] for first in firsts.values()])
-                for key in ("sees", "method", "tolerance")
-            },
-        },
-        {
-            "system": ("result", [system for system, _ in pairs]),
-            "observer": ("result", [observer for _, observer in pairs]),
-        },
-    )
-    chains = [
-        one.drop_attrs().expand_dims(chain_result=[row]) for row, one in firsts.items() if one
-    ]
-    return ratings.merge(xr.concat(chains, "chain_result")) if chains else ratings
+def runner(client: Any) -> Runner:
+    """What the library's `client` arguments take: nothing, a Dask `Client`, or a `Runner`."""
+    return client if isinstance(client, Runner) else Runner(client)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -14,7 +14,7 @@ from idealobs.models.drawing import stream
 from idealobs.observers.auc import expected_auc
 from idealobs.studies.errors import place
 from idealobs.studies.results import run_study
-from idealobs.studies.runner import Progress, part_of, rate_cases, silent
+from idealobs.studies.runner import Runner, runner
 from idealobs.studies.study import Study, digest
 from idealobs.studies.sweep import check_name
 
@@ -91,15 +91,15 @@ class Search:
         observers = dict.fromkeys([*self.first.observers, "ideal"])
         return self.first.changed(systems={"start": start, "best": found}, observers=[*observers])
 
-    def run(self, progress: Progress = silent) -> xr.DataTree:
+    def run(self, client: Any = None) -> xr.DataTree:
         """`run_study` of the `comparison`, on cases that the search never saw. The group `search`
         has each number's `start`, `best` and whether that is `on_bound`, and every trial."""
         self.first.changed(observers=["ideal"]).check()
         self.first.check()
-        trials = self._trials(part_of(progress, 0, 0.9))
+        trials = self._trials(runner(client).part(0, 0.9))
         best = max((point for point in trials if trials[point].load <= 1), key=trials.__getitem__)
         results = run_study(
-            self.comparison(dict(zip(self.ranges, best, strict=True))), part_of(progress, 0.9, 1)
+            self.comparison(dict(zip(self.ranges, best, strict=True))), runner(client).part(0.9, 1)
         )
         start, low, high = np.array(list(self.ranges.values()), float).T
         auc, load = np.array(list(trials.values())).T
@@ -115,10 +115,10 @@ class Search:
         results.attrs["fingerprint"] = self.fingerprint
         return results
 
-    def _trials(self, progress: Progress) -> dict[tuple[float, ...], _Trial]:
+    def _trials(self, on: Runner) -> dict[tuple[float, ...], _Trial]:
         start, low, high = np.array(list(self.ranges.values()), float).T
         decimals = (3 - np.floor(np.log10(high - low))).astype(int)  # as best.toml will state them
-        trials = {tuple(start.tolist()): self._try(start)}
+        trials = {tuple(start.tolist()): self._try(start, on.part(0, 0))}
         scan = qmc.Sobol(len(start), rng=stream(self.first.seed, "scan")).random_base2(
             int(np.ceil(np.log2(6 * len(start))))
         )
@@ -127,8 +127,8 @@ class Search:
         def trial(unit: np.ndarray) -> _Trial:
             rounded = np.clip(list(map(round, low + (high - low) * unit, decimals)), low, high)
             if (point := tuple(rounded.tolist())) not in trials:
-                trials[point] = self._try(rounded)
-                progress(min(len(trials) / (len(scan) + budget), 1))
+                done = min(len(trials) / (len(scan) + budget), 1)
+                trials[point] = self._try(rounded, on.part(done, done))
             return trials[point]
 
         units = [(start - low) / (high - low), *scan]
@@ -147,7 +147,7 @@ class Search:
         )
         return trials
 
-    def _try(self, point: np.ndarray) -> _Trial:
+    def _try(self, point: np.ndarray, on: Runner) -> _Trial:
         name = self.system
         try:
             study = self.build(**dict(zip(self.ranges, point.tolist(), strict=True)))
@@ -157,5 +157,5 @@ class Search:
         alone = self.first.changed(
             systems={name: system.smoothed()}, dose=None, cases=cases, readers=1
         )
-        log_lr = rate_cases(alone, [(name, "ideal")], purpose="search")["log_lr"].values.ravel()
+        log_lr = on.rate(alone, [(name, "ideal")], "search")["log_lr"].values.ravel()
         return _Trial(expected_auc(log_lr), study.dose.tube_load(system).max() if study.dose else 0)

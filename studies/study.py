@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -23,11 +24,12 @@ from idealobs.observers.methods import OBJECTS, Setup
 from idealobs.observers.training import Training
 from idealobs.studies.errors import place
 
+BRACKET = ("bke", "hotelling", "scanning-hotelling", "cio")
 MAX_SYSTEMS = 100
 MAX_READERS = 20
 MAX_IMAGES = 1_000_000
 SETTINGS = ("cases", "readers", "seed", "observers", "tolerance")
-MAX_SCORES = 200_000_000  # log LRs held in memory, at 16 bytes each
+MAX_SCORES = 200_000_000  # log LRs held in memory, at 12 bytes each
 
 type Pair = tuple[str, str]  # a system and an observer
 
@@ -37,8 +39,22 @@ def digest(*parts: Any) -> str:
 
 
 def _usual_observers(values: dict[str, Any]) -> tuple[str, ...]:
-    has_density = "task" in values and fitting_methods("intrinsic", values["task"], None)
-    return ("intrinsic", "ideal") if has_density else ("ideal",)
+    """The ideal observers, or where there is none, those that bracket it."""
+    if not ((task := values.get("task")) and "systems" in values):
+        return ("ideal",)
+
+    def fits(name: str) -> bool:
+        with suppress(ValueError):  # a system that does not fit is reported later, with its name
+            return all(
+                fitting_methods(name, task, task.bind(s)) for s in values["systems"].values()
+            )
+        return True
+
+    bracket = [] if fits("ideal") else [name for name in BRACKET if fits(name)]
+    return (
+        *["intrinsic"] * bool(fitting_methods("intrinsic", task, None)),
+        *(bracket or ["ideal"]),
+    )
 
 
 class Study(Entry):
@@ -133,9 +149,10 @@ class Study(Entry):
             return {"model": entry_name(entry), **values}
 
         task = self.task
-        parts = {"object": task.background, "signal": task.signal}
+        parts: dict[str, Entry | None] = {"object": task.background, "signal": task.signal}
         if task.signal is None:
             parts = {"h0": task.h0, "h1": task.h1}
+        parts |= {"estimate": task.goal}
         channelized = any(observer_named(name).channelized for name in self.observers)
         return {
             **self.model_dump(mode="json", include=set(SETTINGS), exclude_none=True),
@@ -149,10 +166,15 @@ class Study(Entry):
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two studies only if they give the same results."""
-        entries = (self.task.background, self.task.signal or self.task.h1, *self.systems.values())
-        code: list[Any] = [entry.code_digest for entry in entries if entry.code_digest]
+        entries = (
+            self.task.background,
+            self.task.signal or self.task.h1,
+            self.task.goal,
+            *self.systems.values(),
+        )
+        code: list[Any] = [entry.code_digest for entry in entries if entry and entry.code_digest]
         if code:  # it may depend on more than its source, so some of its draws count too
             simulator = Simulator(self.task, list(self.imaging.values()), 0, "fingerprint")
-            for x, _, y in (simulator.draw(truth, 0, 64) for truth in (0, 1)):
+            for x, *_, y in (simulator.draw(truth, 0, 64) for truth in (0, 1)):
                 code += [array.astype("f4").ravel()[:1024].tolist() for array in (x, *y)]
         return digest(version("idealobs"), self.statement(), code)

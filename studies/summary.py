@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from idealobs.observers.auc import Difference, compare, detectability, interval, roc, tested
+from idealobs.observers.auc import (
+    Difference,
+    Roc,
+    detectability,
+    interval,
+    roc,
+    standard_error,
+    tested,
+)
 from idealobs.observers.calibration import calibration_slope
 from idealobs.observers.mrmc import OneShot, one_shot
 
@@ -36,6 +44,8 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
     truth, log_lrs, errors = (data[name].values for name in ("truth", "log_lr", "error"))
     labels = {k: data[k].values for k in ("system", "observer", "sees", "method", "tolerance")}
     bounds = data.get("cramer_rao_sd", xr.DataArray(np.full(log_lrs.shape[:-2], np.nan)))
+    curve = data["utility"].attrs["curve"] if "utility" in data else None
+    areas = [f"{curve}_area{end}" for end in ("", "_se", "_low", "_high")] if curve else []
     for index in np.ndindex(log_lrs.shape[:-2]):
         log_lr, error = log_lrs[index], errors[index]
         if np.isnan(log_lr).all():
@@ -43,7 +53,10 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
         row = {key: values[index[0]] for key, values in labels.items()}
         row |= {name: data[name].values[k] for name, k in zip(axes, index[1:], strict=True)}
         row |= auc_estimate(log_lr, truth)
-        calibration, over = calibration_slope(log_lr[0], truth), error > row["tolerance"]
+        calibration, over = (
+            calibration_slope(log_lr[0], truth),
+            error > np.float32(row["tolerance"]),
+        )
         row |= {
             "detectability": detectability(row["auc"]),
             "cramer_rao_sd": bounds.values[index],
@@ -54,10 +67,27 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
             "over_tolerance": over.sum(),
             "auc_shift_bound": _shift_bound(log_lr, np.where(over, error, 0), truth, row["auc"]),
         }
+        if curve and (readers := joint_curves(data, index)):
+            row |= dict(zip(areas, _area(readers), strict=True))
         rows.append(row)
-    summary = pd.DataFrame(rows, columns=[*COLUMNS[:2], *axes, *COLUMNS[2:]])
-    summary.attrs = {"swept": axes, "cramer_rao_of": bounds.attrs.get("of")}
+    summary = pd.DataFrame(rows, columns=[*COLUMNS[:2], *axes, *COLUMNS[2:7], *areas, *COLUMNS[7:]])
+    summary.attrs = {"swept": axes, "curve": curve, "cramer_rao_of": bounds.attrs.get("of")}
     return summary
+
+
+def joint_curves(data: xr.Dataset, index: Any) -> list[Roc]:
+    """Each reader's EROC or LROC curve, for a result that has estimates."""
+    ratings, utility = (data[name].values[index] for name in ("joint_rating", "utility"))
+    if np.isnan(ratings).any():
+        return []
+    return [roc(r, data["truth"].values, u) for r, u in zip(ratings, utility, strict=True)]
+
+
+def _area(readers: list[Roc]) -> tuple[float, ...]:
+    """The readers' mean. Its error covers the cases, and not the choice of readers."""
+    absent, present = (np.mean([curve.placements[k] for curve in readers], 0) for k in (0, 1))
+    area, se = float(present.mean()), standard_error(absent, present)
+    return area, se, *interval(area, se, len(present))
 
 
 def auc_estimate(log_lr: np.ndarray, truth: np.ndarray) -> dict[str, float]:
@@ -75,7 +105,7 @@ def auc_estimate(log_lr: np.ndarray, truth: np.ndarray) -> dict[str, float]:
 def _shift_bound(log_lr: np.ndarray, error: np.ndarray, truth: np.ndarray, auc: float) -> float:
     if not error.any():
         return 0.0
-    push = 2 * np.minimum(error, 1e300) * (2 * truth - 1)
+    push = 2 * np.minimum(error, 1e30) * (2 * truth - 1)
     moved = (np.clip(log_lr, -1e299, 1e299) + sign * push for sign in (1, -1))
     return max(abs(float(np.mean([roc(reader, truth).auc for reader in m])) - auc) for m in moved)
 
@@ -103,12 +133,15 @@ def observer_differences(
 def _tests(data: xr.Dataset, label: str, pairs: Iterable[tuple[Any, Any]]) -> pd.DataFrame:
     log_lr, truth, names = data["log_lr"].values, data["truth"].values, data[label].values
     pairs = list(pairs)
-    curves = {row: [roc(reader, truth) for reader in log_lr[row]] for row in set(np.ravel(pairs))}
-    auc = {row: np.mean([curve.auc for curve in readers]) for row, readers in curves.items()}
+    auc, placements = {}, {}
+    for row in set(np.ravel(pairs)):  # one at a time, since a curve is four times its ratings' size
+        readers = [roc(reader, truth) for reader in log_lr[row]]
+        auc[row], placements[row] = np.mean([r.auc for r in readers]), readers.pop(0).placements
 
     def test(a: int, b: int) -> Difference:
         if log_lr.shape[1] == 1:
-            return compare(curves[a][0], curves[b][0])
+            gaps = map(np.subtract, placements[a], placements[b])
+            return tested(float(auc[a] - auc[b]), standard_error(*gaps))
         estimate = one_shot(log_lr[a], truth, minus=log_lr[b])
         return tested(estimate.value, estimate.se)
 

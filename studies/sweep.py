@@ -10,25 +10,21 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from idealobs.studies.chunks import Work, columns
 from idealobs.studies.errors import explain
 from idealobs.studies.results import CHAINS, descriptions, stamped, with_bounds
-from idealobs.studies.runner import Progress, part_of, rate_cases, silent
+from idealobs.studies.runner import runner
 from idealobs.studies.study import MAX_SCORES, Pair, Study, digest
 from idealobs.studies.summary import COLUMNS, auc_estimate
 
 MAX_POINTS = 10_000
 RESERVED = {
-    "result",
-    "reader",
-    "case",
-    "log_lr",
-    "error",
-    "truth",
-    "refused",
-    "dose",
-    "population",
+    *("result", "reader", "case", "log_lr", "error", "truth", "utility", "joint_rating", "refused"),
+    *("dose", "population", "exposure", "sample", "quantity", "candidate", "row_mm", "column_mm"),
     *COLUMNS,
 }
+
+type Place = tuple[int, int]  # a result and a point
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,52 +83,63 @@ class Sweep:
         axes = {name: list(map(float, values)) for name, values in self.axes.items()}
         return digest(axes, [s if isinstance(s, str) else s.fingerprint for s in self.studies])
 
-    def run(self, progress: Progress = silent) -> xr.DataTree:
+    def run(self, client: Any = None) -> xr.DataTree:
         """`run_study`'s variables with a dimension for each axis, and `auc`, `auc_se`, `auc_low`
         and `auc_high`. A point that cannot be run has NaN, and its reason in `refused`."""
-        first, count = self.first, len(self.studies)
-        head, truth = (len(first.pairs), count), np.repeat([0, 1], first.cases)
-        ratings = np.full((2, *head, first.readers, len(truth)), np.nan)
-        numbers = {name: np.full(head, np.nan) for name in ("cramer_rao_sd", *COLUMNS[2:7])}
-        scored: dict[Any, tuple[int, int]] = {}
-        for point, study in enumerate(self.studies):
-            if isinstance(study, str):
-                continue
-            keys = [_identity(study, pair) for pair in study.pairs]
-            if new := [row for row, key in enumerate(keys) if key not in scored]:
-                step = part_of(progress, point / count, (point + 1) / count)
-                rated = with_bounds(study, rate_cases(study, [study.pairs[k] for k in new], step))
-                if not scored:
-                    labels = rated.drop_dims(["case", *CHAINS], errors="ignore")
-                ratings[:, new, point] = rated["log_lr"], rated["error"]
-                numbers["cramer_rao_sd"][new, point] = rated["cramer_rao_sd"]
-                for row in new:
-                    for name, value in auc_estimate(ratings[0, row, point], truth).items():
-                        numbers[name][row, point] = value
-            for row, key in enumerate(keys):
-                for array in *ratings, *numbers.values():
-                    array[row, point] = array[scored.setdefault(key, (row, point))]
+        first, truth = self.first, np.repeat([0, 1], self.first.cases)
+        head = len(first.pairs), len(self.studies)
+        arrays: dict[str, np.ndarray] = {
+            k: np.full((*head, first.readers, len(truth)), np.nan, t)
+            for k, t in columns(first).items()
+        }
+        arrays |= {name: np.full(head, np.nan) for name in ("cramer_rao_sd", *COLUMNS[2:7])}
+        works, sources = self._plan()
+        for number, rated in runner(client).rate_all([work for work, _, _ in works]):
+            work, rows, point = works[number]
+            rated = with_bounds(work.study, rated)
+            if number == 0:  # it has every pair
+                labels = rated.drop_dims(CHAINS, errors="ignore")
+            for name in *columns(first), "cramer_rao_sd":
+                arrays[name][rows, point] = rated[name]
+            for row in rows:
+                for name, value in auc_estimate(arrays["log_lr"][row, point], truth).items():
+                    arrays[name][row, point] = value
+        for place, source in sources.items():
+            for array in arrays.values():
+                array[place] = array[source]
 
         def on_grid(array: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
             dims = ("result", *self.axes, "reader", "case")[: array.ndim + len(self.axes) - 1]
             return dims, array.reshape(len(array), *self.shape, *array.shape[2:])
 
-        arrays = {"log_lr": ratings[0], "error": ratings[1], **numbers}
         refused = np.reshape([s if isinstance(s, str) else "" for s in self.studies], self.shape)
-        results = labels.assign({name: on_grid(array) for name, array in arrays.items()})
-        results["cramer_rao_sd"].attrs = labels["cramer_rao_sd"].attrs
+        results = labels.assign(
+            {k: (*on_grid(v), labels[k].attrs if k in labels else {}) for k, v in arrays.items()}
+        )
         results = results.assign(refused=(tuple(self.axes), refused))
         results = results.assign_coords({name: list(v) for name, v in self.axes.items()})
         root = stamped(results, first).assign_attrs(fingerprint=self.fingerprint)
         return xr.DataTree.from_dict({"/": root, **descriptions(first)})
 
+    def _plan(self) -> tuple[list[tuple[Work, list[int], int]], dict[Place, Place]]:
+        """Each work with its rows and its point, and for every result the place where it is
+        rated."""
+        works, sources, firsts = [], {}, {}  # type: ignore[var-annotated]
+        for point, study in enumerate(self.studies):
+            if isinstance(study, Study):
+                keys = [_identity(study, pair) for pair in study.pairs]
+                if rows := [row for row, key in enumerate(keys) if key not in firsts]:
+                    works.append((Work(study, tuple(study.pairs[k] for k in rows)), rows, point))
+                for row, key in enumerate(keys):
+                    sources[row, point] = firsts.setdefault(key, (row, point))
+        return works, sources
+
 
 def check_name(name: str) -> None:
-    if not (name.isidentifier() and name.isascii()) or name in RESERVED:
-        raise ValueError(
-            f"{name!r} cannot name a varied number: use letters, digits and _, and no name that "
-            "the results use"
-        )
+    if not (name.isidentifier() and name.isascii()):
+        raise ValueError(f"{name!r} cannot name a varied number: use letters, digits and _")
+    if name in RESERVED:
+        raise ValueError(f"the results already use the name {name!r}; try '{name}_value'")
 
 
 def _identity(study: Study, pair: Pair) -> tuple[Any, ...]:

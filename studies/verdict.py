@@ -7,7 +7,7 @@ from math import isfinite
 import pandas as pd
 import xarray as xr
 
-from idealobs.observers.methods import BACKGROUND
+from idealobs.observers.methods import BACKGROUND, DATA
 from idealobs.studies.summary import differences, summarise, swept
 
 SIGNIFICANCE = 0.05
@@ -30,7 +30,11 @@ class Findings:
         return pd.DataFrame() if swept(self.results) else differences(self.results, observer)
 
     def group(self, name: str) -> xr.Dataset | None:
-        return self.results[name].to_dataset() if name in self.results.children else None
+        return (
+            self.results.children[name].to_dataset(inherit=False)
+            if name in self.results.children
+            else None
+        )
 
     @property
     def verdict(self) -> str:
@@ -38,14 +42,48 @@ class Findings:
             return _sweep_verdict(self.summary)
         if search := self.group("search"):
             return _search_verdict(self.summary, self.pairs, search)
-        return verdict(self.summary, self.pairs)
+        opening = verdict if self.results.attrs["has_ideal"] else _bracket
+        return opening(self.summary, self.pairs) + _estimation(self.summary)
+
+
+def _highest(rows: pd.DataFrame) -> str:
+    if rows.empty:
+        return ""
+    best = rows.loc[rows["auc"].idxmax()]
+    return f"{with_error(best['auc'], best['auc_se'], 4)} ({best['observer']})"
+
+
+def _bracket(summary: pd.DataFrame, pairs: pd.DataFrame) -> str:
+    ranges = []
+    for system, rows in summary[summary["system"] != ""].groupby("system", sort=False):
+        real, told = rows[rows["sees"] == DATA], rows[rows["observer"] == "bke"]
+        ends = _highest(real) or "0.5", _highest(told) or "1"
+        ranges.append(f"between {ends[0]} and {ends[1]} for {system}")
+    return (
+        f"No exact ideal observer exists for this task. Its AUC lies {listed(ranges)}: from the "
+        "best observer of the data up to the one that is told the background."
+    )
+
+
+def _estimation(summary: pd.DataFrame) -> str:
+    if not (curve := summary.attrs["curve"]):
+        return ""
+    rows = summary[summary["observer"] == ranking_observer(summary)].dropna(subset=f"{curve}_area")
+    if rows.empty:
+        return ""
+    best = rows.loc[rows[f"{curve}_area"].idxmax()]
+    area = with_error(best[f"{curve}_area"], best[f"{curve}_area_se"], 4)
+    which = f"highest for {best['system']}, at " if len(rows) > 1 else ""
+    return f" The {best['observer']} {curve.upper()} area is {which}{area}."
 
 
 def _sweep_verdict(summary: pd.DataFrame) -> str:
     observer = ranking_observer(summary)
     ranked = summary[summary["observer"] == observer]
     best = ranked.loc[ranked["auc"].idxmax()]
-    point = ", ".join(f"{name} = {best[name]:g}" for name in summary.attrs["swept"])
+    tied = ranked[(ranked["system"] == best["system"]) & (ranked["auc"] == best["auc"])]
+    names = [name for name in summary.attrs["swept"] if tied[name].nunique() == 1]
+    point = ", ".join(f"{name} = {best[name]:g}" for name in names) or "every point"
     system = f", for {best['system']}" if ranked["system"].nunique() > 1 else ""
     return (
         f"The {observer} AUC runs from {ranked['auc'].min():.4f} to "
@@ -72,8 +110,9 @@ def with_error(value: float, error: float, digits: int) -> str:
 
 
 def ranking_observer(summary: pd.DataFrame) -> str:
-    """The observer by which systems are ranked: `ideal`, or else the first that sees a system."""
-    observers = list(summary["observer"][summary["system"] != ""]) or list(summary["observer"])
+    """The observer by which systems are ranked: `ideal`, or else the first that sees only data."""
+    usable = (summary["sees"] == DATA, summary["system"] != "", slice(None))
+    observers = next(filter(None, (list(summary["observer"][rows]) for rows in usable)))
     return "ideal" if "ideal" in observers else observers[0]
 
 

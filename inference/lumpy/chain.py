@@ -14,6 +14,7 @@ from idealobs.inference.lumpy.kernel import (
     Start,
     sweep,
 )
+from idealobs.inference.lumpy.search_image import search_image
 from idealobs.inference.lumpy.white_image import white_image
 from idealobs.models.lumpy import LAST_SLOT
 from idealobs.models.noise import GaussianNoise
@@ -27,14 +28,14 @@ WARM_UP = ((60, 1.0), (60, 0.5), (120, 0.15), (160, 0.04))  # sweeps, and the ba
 
 class Chain:
     def __init__(
-        self, start: Start, plan: Plan, slots: int, beta: np.ndarray, step: np.ndarray,
+        self, start: Start, plan: Plan, scene: Scene, beta: np.ndarray, step: np.ndarray,
         balance: float, rng: np.random.Generator,
     ) -> None:  # fmt: skip
         rungs = len(beta)
         self.image, self.plan, self.rng = start.image, plan, rng
         self.sweeps = 0
         self.ladder = Ladder(
-            lumps=np.zeros((rungs, slots, 2 + start.features)),
+            lumps=np.zeros((rungs, scene.slots + 1, 2 + start.features)),
             counts=np.zeros(rungs, np.int64),
             fits=np.tile(np.array(start.fits, float), (rungs, 1)),
             order=np.arange(rungs),
@@ -43,6 +44,8 @@ class Chain:
             balance=np.full(rungs, balance),
             tallies=np.zeros((rungs, 3)),
         )
+        signal = start.signal or scene.signal_centre
+        self.ladder.lumps[:, -1, : len(signal)] = signal
 
     @property
     def centres(self) -> np.ndarray:
@@ -80,6 +83,10 @@ class Chain:
 def whole_image(scene: Scene) -> Callable[[np.ndarray], Start]:
     """The function from an image to its likelihood."""
     noise = scene.noise
+    if len(scene.signals) > 1:
+        if not isinstance(noise, GaussianNoise):
+            raise ValueError("a signal that is not known exactly needs Gaussian noise")
+        return search_image(scene, noise.sd)
     return white_image(scene, noise.sd) if isinstance(noise, GaussianNoise) else count_image(scene)
 
 
@@ -99,19 +106,19 @@ def tempered_chain(
     plan = _plan(
         scene, jump_chance=0.15, steps=int(lumps) + 1, extra_blocks=len(beta), aimed_chance=0.3
     )
-    return Chain(start, plan, scene.slots, beta, step, balance, rng)
+    return Chain(start, plan, scene, beta, step, balance, rng)
 
 
 def plain_chain(scene: Scene, start: Start, rng: np.random.Generator) -> Chain:
     """Kupinski's: one rung, H0 alone, uniform births, and a fixed step of a tenth of a lump."""
     plan = _plan(scene, jump_chance=0.2, steps=1, extra_blocks=0, aimed_chance=0.0)
-    return Chain(start, plan, scene.slots, np.ones(1), np.array([scene.lump_sd / 10]), np.inf, rng)
+    return Chain(start, plan, scene, np.ones(1), np.array([scene.lump_sd / 10]), np.inf, rng)
 
 
 def _plan(
     scene: Scene, jump_chance: float, steps: int, extra_blocks: int, aimed_chance: float
 ) -> Plan:
-    (rows, columns), (row, column) = map(float, scene.shape), scene.signal_centre
+    (rows, columns), signal_steps = map(float, scene.shape), 4 * (len(scene.signals) > 1)
     return Plan(
         rows,
         columns,
@@ -119,8 +126,7 @@ def _plan(
         jump_chance,
         steps,
         extra_blocks,
-        row,
-        column,
+        signal_steps,
         aimed_chance,
         0.0,
     )

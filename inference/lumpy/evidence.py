@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from idealobs.inference.bridge import Trace, run_chains
 from idealobs.inference.lumpy.chain import Chain, plain_chain, tempered_chain, whole_image
 from idealobs.inference.lumpy.channel_image import channel_image
+from idealobs.inference.lumpy.search_image import every_ratio
 from idealobs.models.drawing import case_stream
 from idealobs.models.scene import lumpy_scene
 from idealobs.models.systems import System
@@ -19,6 +20,7 @@ MAX_SWEEPS = 100_000
 IMBALANCE = 1.5  # further than this from its balance, a chain has hardly seen one hypothesis
 STOPPING_BIAS = 1.15  # stopping when the error looks small favours errors that look too small
 UNSEEN_SWEEPS = 4  # a mode that was never visited may deserve about this many sweeps
+SIGNAL_DRAWS = 200
 PLAIN_STEPS = 150_000
 
 
@@ -26,7 +28,8 @@ class LumpyChains:
     """Chains for one task and system. With `channels`, they see only the channels' outputs.
 
     Each method returns the group `evidence`, with each image's `log_ratio`, `error` and `effort` in
-    draws, and the group `history` for the first image.
+    draws, and the group `history` for the first image. For a task with a goal, the group `signal`
+    has each possible signal's posterior `chance`.
     """
 
     def __init__(self, task: Task, system: System, channels: np.ndarray | None = None) -> None:
@@ -38,16 +41,27 @@ class LumpyChains:
     def tempered(self, y: ArrayLike, tolerance: float = TOLERANCE, seed: int = 0) -> xr.DataTree:
         if not tolerance > 0:
             raise ValueError(f"the tolerance must be positive, not {tolerance}")
-        images = self.system.checked(y)
+        images, searching = (
+            self.system.checked(y),
+            self.scene.task.goal and len(self.scene.signals) > 1,
+        )
+        chances = np.ones((len(images), len(self.scene.signals) if searching else 1))
+        self.start(images[0])  # alone, so that what is shared is made once
 
         def run(case: int) -> tuple[Trace, float, float]:
             image = images[case]
             chain = tempered_chain(
                 self.scene, self.start(image), image, case_stream(seed, "chain", image)
             )
-            return _settle(chain, AIM * tolerance)
+            settled = _settle(chain, AIM * tolerance)
+            if searching:
+                chances[case] = _signal_chances(chain)
+            return settled
 
-        return run_chains(run, len(images))
+        tree = run_chains(run, len(images))
+        if self.scene.task.goal:
+            tree["signal"] = xr.Dataset({"chance": (("case", "candidate"), chances)})
+        return tree
 
     def plain(self, y: ArrayLike, steps: int = PLAIN_STEPS, seed: int = 0) -> xr.DataTree:
         """Kupinski's chain, less its first fifth. Its error cannot tell if it has stuck."""
@@ -63,6 +77,22 @@ class LumpyChains:
             return trace, *trace.estimate()
 
         return run_chains(run, len(images))
+
+
+def _signal_chances(chain: Chain) -> np.ndarray:
+    """Every candidate's posterior under H1, from one set of draws of the lumps.
+
+    With the signal summed out, the chain's lumps follow p(θ | y, H0) · Σ_k max(1, Λ_k(θ) / C).
+    """
+    ratios = []
+    for _ in range(SIGNAL_DRAWS):
+        chain.run(2)
+        ratios.append(every_ratio(chain.image, chain.centres.copy()))
+    scaled = np.array(ratios) - chain.ladder.balance[0]
+    top = np.maximum(scaled.max(1, keepdims=True), 0)
+    weights = np.exp(scaled - top)
+    total = (1 / np.maximum(weights, np.exp(-top)).sum(1)) @ weights
+    return total / total.sum()
 
 
 def _settle(chain: Chain, aim: float) -> tuple[Trace, float, float]:

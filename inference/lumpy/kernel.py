@@ -14,6 +14,10 @@ compiles. A test holds each kind of image equal to the PyMC graph.
 - `fit(lumps, kept, removed, added, h0, h1)` gives the log likelihoods under H0 and H1, less a
   shared constant, after a change. The list holds `kept` lumps, then one if `removed`, then one if
   `added`. `h0` and `h1` are the values before the change.
+
+A replica's last row is its signal's place. An image with many possible signals has two more
+methods: `propose_signal(lumps, count, level)` gives a candidate, its log ratio and the log proposal
+odds, and `seat_signal(lumps, candidate)` makes it the replica's.
 """
 
 import zlib
@@ -36,17 +40,21 @@ type Fits = tuple[float, float]
 
 
 class Start(NamedTuple):
-    """An image's likelihood, how many features its lumps have, and its fits with no lumps."""
+    """An image's likelihood, how many features its lumps have, its fits with no lumps, and the
+    start of a replica's last row if the signal is not at the scene's centre."""
 
     image: Any
     features: int
     fits: Fits
+    signal: tuple[float, ...] = ()
 
 
 class Ladder(NamedTuple):
     """The chain's state. Rung 0 is the posterior, and `order[rung]` is a rung's replica."""
 
-    lumps: np.ndarray  # (replica, slot, 2 + features): the row, the column, the image's features
+    lumps: (
+        np.ndarray
+    )  # (replica, slot + 1, 2 + features): the row, the column, the image's features
     counts: np.ndarray  # (replica,)
     fits: np.ndarray  # (replica, 2): the log likelihood under H0 and under H1
     order: np.ndarray
@@ -63,8 +71,7 @@ class Plan(NamedTuple):
     jump_chance: float  # of proposing a birth or a death
     steps: int  # in a block; a sweep has one block on each rung
     extra_blocks: int  # on rung 0
-    signal_row: float
-    signal_column: float
+    signal_steps: int  # in a block
     aimed_chance: float  # that a birth is proposed at the signal, which a lump may mimic
     gain: float  # how fast the balances adapt; 0 while sampling
 
@@ -81,6 +88,18 @@ def _fit(self: Any, lumps: Any, kept: Any, removed: Any, added: Any, h0: Any, h1
     return self.instance_class.fit
 
 
+@overload_method(numba.types.BaseNamedTuple, "propose_signal", strict=False)
+def _propose_signal(self: Any, lumps: Any, count: Any, level: Any) -> Any:
+    return getattr(
+        self.instance_class, "propose_signal", lambda self, lumps, count, level: (0, 0.0, 0.0)
+    )
+
+
+@overload_method(numba.types.BaseNamedTuple, "seat_signal", strict=False)
+def _seat_signal(self: Any, lumps: Any, candidate: Any) -> Any:
+    return getattr(self.instance_class, "seat_signal", lambda self, lumps, candidate: None)
+
+
 @numba.njit(inline="always")
 def _energy(h0: float, h1: float, beta: float, balance: float) -> float:
     return max(beta * h0 + min(balance, 0.0), beta * h1 - max(balance, 0.0))
@@ -93,9 +112,9 @@ def _exchange(lumps: np.ndarray, one: int, other: int) -> None:
 
 
 @numba.njit(inline="always")
-def _birth_odds(lump: np.ndarray, count: int, step: float, plan: Plan) -> float:
+def _birth_odds(lump: np.ndarray, signal: np.ndarray, count: int, step: float, plan: Plan) -> float:
     """The log of the prior over the proposal, for the birth that makes this the `count`-th lump."""
-    distance = ((lump[0] - plan.signal_row) ** 2 + (lump[1] - plan.signal_column) ** 2) / step**2
+    distance = ((lump[0] - signal[0]) ** 2 + (lump[1] - signal[1]) ** 2) / step**2
     aimed = plan.rows * plan.columns * np.exp(-distance / 2) / (2 * np.pi * step**2)
     return np.log(plan.mean_lumps / count / (1 + plan.aimed_chance * (aimed - 1)))
 
@@ -111,16 +130,16 @@ def _propose(
     kind, new = rng.random(), lumps[count]
     if kind < plan.jump_chance / 2:
         if rng.random() < plan.aimed_chance:
-            new[0] = plan.signal_row + step * rng.standard_normal()
-            new[1] = plan.signal_column + step * rng.standard_normal()
+            new[0] = lumps[-1, 0] + step * rng.standard_normal()
+            new[1] = lumps[-1, 1] + step * rng.standard_normal()
         else:
             new[0], new[1] = plan.rows * rng.random(), plan.columns * rng.random()
-        return 0, 1, _birth_odds(new, count + 1, step, plan)
+        return 0, 1, _birth_odds(new, lumps[-1], count + 1, step, plan)
     if count == 0:
         return 0, 0, -np.inf
     _exchange(lumps, int(count * rng.random()), count - 1)
     if kind < plan.jump_chance:
-        return 1, 0, -_birth_odds(lumps[count - 1], count, step, plan)
+        return 1, 0, -_birth_odds(lumps[count - 1], lumps[-1], count, step, plan)
     for axis in range(2):
         new[axis] = lumps[count - 1, axis] + step * rng.standard_normal()
     return 1, 1, 0.0
@@ -139,7 +158,7 @@ def sweep(
 
     Returns the number of sweeps made. It is short only if the lumps reached their last slot.
     """
-    rungs, slots = len(ladder.beta), ladder.lumps.shape[1]
+    rungs, slots = len(ladder.beta), ladder.lumps.shape[1] - 1
     for index in range(len(trace)):
         for block in range(-plan.extra_blocks, rungs):
             rung = max(block, 0)
@@ -163,6 +182,12 @@ def sweep(
                     ladder.tallies[rung, ACCEPTED] += removed * added
                     if count == slots:
                         return index
+            for _ in range(plan.signal_steps):
+                candidate, ratio, odds = image.propose_signal(lumps, count, rng.random())
+                odds += _energy(h0, h0 + ratio, beta, balance) - _energy(h0, h1, beta, balance)
+                if odds > -rng.standard_exponential():
+                    image.seat_signal(lumps, candidate)
+                    h1 = h0 + ratio
             ladder.counts[replica], ladder.fits[replica, 0], ladder.fits[replica, 1] = count, h0, h1
             if plan.gain and block >= 0:
                 ladder.balance[rung] += plan.gain if beta * (h1 - h0) > balance else -plan.gain

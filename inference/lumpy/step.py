@@ -9,6 +9,7 @@ from pymc.util import get_random_generator
 
 from idealobs.inference.lumpy.chain import Chain, tempered_chain, whole_image
 from idealobs.models.scene import lumpy_scene
+from idealobs.models.signals import FixedSignal
 from idealobs.models.systems import System
 from idealobs.models.task import MEASURED, Task
 
@@ -69,7 +70,9 @@ class LumpyStep(BlockedStep):
 
 def _same(model: pm.Model, task: Task, system: System, hypothesis: int) -> bool:
     """The chain works from the task and system, so the model must not say anything else."""
-    if MEASURED not in model.named_vars or not task.h0.lumps():
+    if MEASURED not in model.named_vars or not (
+        task.h0.lumps() and isinstance(task.signal, FixedSignal)
+    ):
         return False
     expected = task.model(system, model[MEASURED].get_value(), hypothesis)
     point, own = expected.initial_point(), model.initial_point()

@@ -1,7 +1,8 @@
 """The commands that take a study."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ import typer
 
 from idealobs.studies.builtin import STUDIES, find_study
 from idealobs.studies.cli.terminal import note, plain_errors, print_table, progress_bar
+from idealobs.studies.cli.workers import dask_client
 
 StudyArgument = Annotated[
     str, typer.Argument(metavar="STUDY", help=f"A study file, or one of: {', '.join(STUDIES)}.")
@@ -19,6 +21,10 @@ Out = Annotated[
 ]
 Cases = Annotated[int | None, typer.Option(help="Cases in each class.")]
 Seed = Annotated[int | None, typer.Option(help="The seed of the simulation.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, max=1024, help="Start so many Dask workers here.")
+]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results in DIR.")]
 
 
@@ -28,11 +34,15 @@ def run(
     cases: Cases = None,
     seed: Seed = None,
     overwrite: Overwrite = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Compare a study's systems, or sweep it. Writes report.html, summary.csv and results.nc."""
-    from idealobs.studies.files.study_file import StudyFile
+    with _runner(workers, scheduler) as on:
+        from idealobs.studies import StudyFile, run_into
 
-    _run_into(lambda: StudyFile(source, cases=cases, seed=seed).job(), out, overwrite)
+        outcome = run_into(StudyFile(source, cases=cases, seed=seed).job(), out, overwrite, on)
+    _show(*outcome)
 
 
 def optimize(
@@ -41,20 +51,46 @@ def optimize(
     cases: Cases = None,
     seed: Seed = None,
     overwrite: Overwrite = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Find the system with the highest ideal AUC. Writes best.toml, and what `run` writes."""
-    from idealobs.studies.files.study_file import StudyFile
+    with _runner(workers, scheduler) as on:
+        from idealobs.studies import StudyFile, run_into
 
-    _run_into(lambda: StudyFile(source, cases=cases, seed=seed).search(), out, overwrite)
+        outcome = run_into(StudyFile(source, cases=cases, seed=seed).search(), out, overwrite, on)
+    _show(*outcome)
 
 
-def _run_into(job: Callable[[], Any], out: Path | None, overwrite: bool) -> None:
-    from idealobs.studies.files.folder import REPORT, run_into
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run's folder.")],
+) -> None:
+    """Draw report.html and summary.csv again, from results.nc."""
+    from idealobs.studies.files.folder import redraw
+
+    with plain_errors():
+        findings = redraw(folder)
+    _show(folder if folder.is_dir() else folder.parent, findings, False)
+
+
+@contextmanager
+def _runner(workers: int | None, scheduler: str | None) -> Iterator[Any]:
+    """It connects before the heavy imports, so that a wrong address fails at once."""
+    try:
+        with plain_errors(), dask_client(workers, scheduler) as client, progress_bar() as progress:
+            from idealobs.studies.runner import Runner
+
+            yield Runner(client, progress=progress)
+    except KeyboardInterrupt:
+        note("Stopped. The same command carries on from the last finished chunk.")
+        raise
+
+
+def _show(folder: Path, findings: Any, reused: bool) -> None:
+    from idealobs.studies.files.folder import REPORT
     from idealobs.studies.report.design_tables import design_cautions, search_table
     from idealobs.studies.report.tables import cautions, short_table
 
-    with plain_errors(), progress_bar() as progress:
-        folder, findings, reused = run_into(job(), out, overwrite, progress)
     print_table(search_table(findings.group("search")))
     print_table(short_table(findings.summary))
     note(*cautions(findings.summary), *design_cautions(findings))
@@ -70,18 +106,22 @@ def match(
     ] = None,
     cases: Cases = None,
     seed: Seed = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Find the dose at which each other system has the ideal AUC of one of them."""
     from idealobs.studies.doses import matching_dose
     from idealobs.studies.files.study_file import StudyFile
     from idealobs.studies.report.design_tables import match_table
 
-    with plain_errors():
+    with plain_errors(), dask_client(workers, scheduler) as client:
         study = StudyFile(source, cases=cases, seed=seed).study()
         if len(study.systems) < 2:
             raise ValueError(f"{source}: matching needs a study with at least two systems")
         to = to or next(iter(study.systems))
-        matches = {name: matching_dose(study, name, to) for name in study.systems if name != to}
+        matches = {
+            name: matching_dose(study, name, to, client) for name in study.systems if name != to
+        }
     print_table(match_table(matches, to))
 
 
@@ -104,6 +144,10 @@ def score(
         name = observer or ("intrinsic" if intrinsic else "ideal")
         scores = score_file(read_study(source), data, name, system, intrinsic, progress)
     with plain_errors():
+        if "estimate" in scores:
+            parts = scores["estimate"].T
+            names = ["estimate"] if len(parts) == 1 else ["row", "column"]
+            scores = scores.drop_dims("number").assign(dict(zip(names, parts, strict=True)))
         scores.to_dataframe().to_csv(
             sys.stdout, index=False, float_format="%.10g", lineterminator="\n"
         )
@@ -139,4 +183,4 @@ def fit(
     typer.echo(f'Saved. In a study: model = "gaussian-mixture", file = "{out.name}"', err=True)
 
 
-COMMANDS = (run, optimize, match, score, new, fit)
+COMMANDS = (run, optimize, report, match, score, new, fit)

@@ -1,6 +1,8 @@
 """Arrays from `.npy` files or tables."""
 
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -35,3 +37,17 @@ def read_array(path: Path) -> np.ndarray:
             return np.array(map_array(path))
         table = read_table(path)
         return table.numbers(table.numeric)
+
+
+def read_sparse(path: Path) -> Any:
+    """A matrix from `scipy.sparse.save_npz`."""
+    from scipy.sparse import load_npz
+
+    with place(path):
+        check_size(path, 10 * LOADED_LIMIT_MB)
+        try:
+            matrix = load_npz(path).tocsr()
+        except (BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
+            raise ValueError("this is not a matrix saved by scipy.sparse.save_npz") from error
+        matrix.check_format(full_check=True)
+        return matrix

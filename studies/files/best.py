@@ -10,11 +10,11 @@ from idealobs.studies.study import Study
 HEADER = "# The start of the search and the best system that it found:   idealobs run best.toml\n\n"
 
 
-def write_best(study: Study, path: Path, folder: Path) -> None:
+def write_best(study: Study, path: Path) -> None:
     """The population is written out as fitted, so that the file names no patient's image.
 
-    Any Python code is named by its path from `folder`, where the file will lie.
+    Any Python code is named by its path from the file.
     """
-    stated, resolved = (study.statement(flag, folder) for flag in (False, True))
+    stated, resolved = (study.statement(flag, path.parent) for flag in (False, True))
     tables = stated | {key: resolved[key] for key in TASK_TABLES if key in resolved}
     path.write_text(HEADER + tomlkit.dumps(tables), "utf-8")

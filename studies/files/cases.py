@@ -12,10 +12,10 @@ from idealobs.models.checks import BadValue, checked_rows
 from idealobs.models.entry import unknown
 from idealobs.observers.catalogue import choose_method, observer_named
 from idealobs.observers.methods import BACKGROUND, OBJECTS
+from idealobs.studies.chunks import chunk_size
 from idealobs.studies.errors import place
 from idealobs.studies.files.arrays import is_npy, map_array
 from idealobs.studies.files.table import Table, read_table
-from idealobs.studies.runner import chunk_size
 from idealobs.studies.study import Study
 
 

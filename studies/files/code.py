@@ -6,6 +6,8 @@ from importlib.util import module_from_spec, spec_from_loader
 from operator import attrgetter
 from pathlib import Path
 
+import cloudpickle
+
 from idealobs.models.code import Code, failure
 
 
@@ -20,6 +22,7 @@ def read_code(name: str, folder: Path) -> Code:
     if where.endswith(".py"):
         file.stat()
     sys.path.insert(0, beside := str(file.parent if where.endswith(".py") else folder.resolve()))
+    before = set(sys.modules)
     try:
         if file.is_file():  # from its text each time, so that an edit always counts
             module = module_from_spec(spec_from_loader(f"_study_{file.stem}", None))  # type: ignore[arg-type]
@@ -32,6 +35,10 @@ def read_code(name: str, folder: Path) -> Code:
         raise ValueError(f"{name} cannot be loaded: {failure(error, file)}") from error
     finally:
         sys.path.remove(beside)
+    for new in [module, *map(sys.modules.get, sys.modules.keys() - before)]:
+        source = Path(getattr(new, "__file__", None) or "")
+        if source.is_relative_to(beside) and "site-packages" not in source.parts:
+            cloudpickle.register_pickle_by_value(new)  # workers do not have these files
     if not callable(function):
         raise ValueError(f"{name} is not a function")
     return Code(function, name.strip(), Path(module.__file__) if module.__file__ else None)

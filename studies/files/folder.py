@@ -1,10 +1,14 @@
-"""A study's output folder, in which earlier results are never lost by accident."""
+"""A study's output folder, in which neither earlier results nor finished work are lost."""
 
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from filelock import FileLock, Timeout
 
 from idealobs.studies.files.best import write_best
 from idealobs.studies.files.results import (
@@ -14,15 +18,17 @@ from idealobs.studies.files.results import (
     write_results,
     write_summary,
 )
+from idealobs.studies.files.study_file import stored_study
 from idealobs.studies.results import run_study
-from idealobs.studies.runner import Progress, silent
+from idealobs.studies.runner import runner
 from idealobs.studies.search import Search
 from idealobs.studies.study import Study
 from idealobs.studies.sweep import Sweep
 from idealobs.studies.verdict import Findings
 
 SUMMARY, REPORT, BEST = "summary.csv", "report.html", "best.toml"
-OUTPUTS = (SUMMARY, REPORT, BEST, RESULTS)
+UNFINISHED, LOCK = ".unfinished", ".lock"
+ADVICE = "choose another folder, or replace it with --overwrite"
 
 
 class Outcome(NamedTuple):
@@ -35,59 +41,118 @@ def run_into(
     job: Study | Sweep | Search,
     folder: Path | str | None = None,
     overwrite: bool = False,
-    progress: Progress = silent,
+    client: Any = None,
 ) -> Outcome:
     """Write `results.nc`, `summary.csv`, `report.html` and a search's `best.toml`, unless the
     folder already has them.
 
-    Nothing is replaced until all are complete, so a run that fails changes nothing.
+    Chunks are saved as they finish, so the same call carries on after any interruption. Nothing is
+    replaced until all the outputs are complete.
     """
-    from idealobs.studies.report.page import render_report
-
     study = job if isinstance(job, Study) else job.first
     study.check()
     folder = Path(folder or Path("results") / f"{study.name}-{job.fingerprint[:12]}")
-    outputs = [name for name in OUTPUTS if name != BEST or isinstance(job, Search)]
-    reused = not overwrite and _holds(folder, job.fingerprint, outputs)
-    wanted = [name for name in outputs if not (reused and (folder / name).exists())]
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".unfinished-", dir=folder if wanted else None) as scratch:
-        run = partial(run_study, job) if isinstance(job, Study) else job.run
-        results = read_results(folder) if reused else run(progress)
+    outputs = [SUMMARY, REPORT, *[BEST] * isinstance(job, Search), RESULTS]
+    finished = partial(_finished, folder, job.fingerprint, outputs, overwrite)
+    if finished() and all((folder / name).exists() for name in outputs):
+        return Outcome(folder, Findings(read_results(folder)), True)
+
+    with _locked(folder):
+        reused, work = finished(), folder / UNFINISHED  # again, now that no other run can change it
+        if reused:
+            results, outputs = (
+                read_results(folder),
+                [n for n in outputs if not (folder / n).exists()],
+            )
+        else:
+            _claim(work, job.fingerprint)
+            run = partial(run_study, job) if isinstance(job, Study) else job.run
+            try:
+                results = run(replace(runner(client), saved=work))
+            except ValueError:  # the study itself is at fault, so it must not hold the folder
+                if not any(work.glob("*.npz")):
+                    shutil.rmtree(work)
+                raise
         if isinstance(job, Search):
             study = job.comparison(results["search"]["best"].to_series().to_dict())
-        findings = Findings(results)
-        writers: dict[str, Callable[[Path], object]] = {
-            RESULTS: lambda path: write_results(results, path),
-            SUMMARY: lambda path: write_summary(findings.summary, path),
-            REPORT: lambda path: path.write_text(render_report(findings, study), "utf-8"),
-            BEST: lambda path: write_best(study, path, folder),
-        }
-        for name in wanted:
-            writers[name](Path(scratch, name))
-        if not overwrite:
-            _holds(folder, job.fingerprint, outputs)  # another run may have finished here meanwhile
-        for name in wanted:
-            Path(scratch, name).replace(folder / name)
+        _write(findings := Findings(results), study, folder, outputs)
+        (work / job.fingerprint).unlink(missing_ok=True)
+        shutil.rmtree(work, ignore_errors=True)
     return Outcome(folder, findings, reused)
 
 
-def _holds(folder: Path, wanted: str, outputs: list[str]) -> bool:
-    """Whether the folder has the results with that fingerprint. It is an error if it has any
-    others."""
+def redraw(folder: Path | str) -> Findings:
+    """Write `report.html` and `summary.csv` again, from `results.nc` alone. It runs no user's
+    code."""
+    findings = Findings(read_results(folder := Path(folder)))
+    folder = folder if folder.is_dir() else folder.parent
+    with _locked(folder):
+        _write(findings, stored_study(findings.results), folder, [SUMMARY, REPORT])
+    return findings
+
+
+def _write(findings: Findings, study: Any, folder: Path, outputs: list[str]) -> None:
+    from idealobs.studies.report.page import render_report
+
+    writers: dict[str, Callable[[Path], object]] = {
+        RESULTS: lambda path: write_results(findings.results, path),
+        SUMMARY: lambda path: write_summary(findings.summary, path),
+        REPORT: lambda path: path.write_text(render_report(findings, study), "utf-8"),
+        BEST: lambda path: write_best(study, path),
+    }
+    drafts = {name: folder / f".{name}.part" for name in outputs}
+    try:
+        for name, draft in drafts.items():
+            writers[name](draft)
+        for name, draft in drafts.items():
+            draft.replace(folder / name)
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The system releases the lock when its process dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / LOCK, blocking=False):
+            yield
+    except Timeout:
+        raise ValueError(
+            f"another run is writing to {folder}; wait for it, or choose another folder"
+        ) from None
+    finally:
+        with suppress(OSError):
+            folder.rmdir()  # only if it is still empty
+
+
+def _claim(work: Path, fingerprint: str) -> None:
+    """An empty file, named for the fingerprint, says whose the chunks are."""
+    if not (work / fingerprint).exists():
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir()
+        (work / fingerprint).touch()
+
+
+def _finished(folder: Path, fingerprint: str, outputs: list[str], overwrite: bool) -> bool:
+    """Whether the folder has these results. It is an error if it has any others."""
     if folder.is_file():
         raise ValueError(f"{folder} is a file, not a folder")
-    present = [name for name in outputs if (folder / name).exists()]
-    if not present:
+    claims = [path.name for path in folder.glob(f"{UNFINISHED}/*") if not path.suffix]
+    if overwrite or fingerprint in claims:
         return False
-    advice = "choose another folder, or replace it with --overwrite"
+    if not (present := [name for name in outputs if (folder / name).exists()]):
+        if claims:
+            raise ValueError(f"{folder} holds an unfinished run of a different study; {ADVICE}")
+        return False
     if RESULTS not in present:
-        raise ValueError(f"{folder} already has a {present[0]} of unknown origin; {advice}")
+        raise ValueError(f"{folder} already has a {present[0]} of unknown origin; {ADVICE}")
     try:
         with open_results(folder / RESULTS) as results:
-            fingerprint = results.attrs.get("fingerprint")
+            found = results.attrs.get("fingerprint")
     except ValueError as error:
-        raise ValueError(f"{folder} has a {RESULTS} that cannot be read; {advice}") from error
-    if fingerprint != wanted:
-        raise ValueError(f"{folder} holds the results of a different study; {advice}")
+        raise ValueError(f"{folder} has a {RESULTS} that cannot be read; {ADVICE}") from error
+    if found != fingerprint:
+        raise ValueError(f"{folder} holds the results of a different study; {ADVICE}")
     return True

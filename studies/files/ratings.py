@@ -17,7 +17,7 @@ ROLES = {
     role: re.compile(rf"({names})[ _.]?(id|no|nr|number|name)?", re.I)
     for role, names in {
         "truth": r"(ground[ _]?)?truth|label|class|outcome|target|y[ _]?true|status|diagnosis",
-        "reader": "reader|observer|rater",
+        "reader": "reader|observer|rater|radiologist|clinician",
         "case": "case|image|patient|subject|sample|row|index|id|#|",
         "modality": "modality|treatment",
         "score": "score|rating",

@@ -12,12 +12,14 @@ RESULTS = "results.nc"
 
 
 def write_results(results: xr.DataTree, path: Path) -> None:
-    results.to_netcdf(path, engine="h5netcdf")
+    with path.open("w+b") as file:  # through Python, so that a full disk is an ordinary error
+        results.to_netcdf(file, engine="h5netcdf")
 
 
 def open_results(path: Path) -> xr.DataTree:
     """Without reading the arrays yet."""
     with place(path):
+        path.stat()
         results = xr.open_datatree(path, engine="h5netcdf")
         if (found := results.attrs.get("format_version")) != FORMAT_VERSION:
             results.close()

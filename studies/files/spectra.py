@@ -12,6 +12,7 @@ from idealobs.studies.errors import place
 from idealobs.studies.files.table import Table, read_table
 from idealobs.studies.files.xray import by_energy
 
+ENERGY_FLUENCE = re.compile(r"energy[ _-]?(fluence|flux)", re.I)
 PER_KEV = re.compile(r"(/|per)[ _(]*([cm]m\W*2\W*)?kev|kev\W*-1|dn/de", re.I)
 
 
@@ -46,10 +47,12 @@ def understand_spectrum(path: Path | str) -> Understood:
         if Path(path).suffix.casefold() == ".spc" and energy.max() > ENERGY_RANGE_KEV[1]:
             raise ValueError("an MC-GPU spectrum ends with a negative value, and this one is cut")
         energy_kev, (photons,), names = by_energy(table)
-        if PER_KEV.search(" ".join([*names, *table.names[1:]])):
-            spectrum = Spectrum(energy_kev=energy_kev, photons=photons * _widths(energy_kev))
-            return Understood(spectrum, "a table of photons per keV")
-        return Understood(Spectrum(energy_kev=energy_kev, photons=photons), "a table of photons")
+        heading, layout = " ".join([*names, *table.names[1:]]), "a table of photons"
+        if ENERGY_FLUENCE.search(heading):
+            photons, layout = photons / energy_kev, "a table of energy fluence"
+        if PER_KEV.search(heading):
+            photons, layout = photons * _widths(energy_kev), f"{layout} per keV"
+        return Understood(Spectrum(energy_kev=energy_kev, photons=photons), layout)
 
 
 def _widths(energy_kev: np.ndarray) -> np.ndarray:

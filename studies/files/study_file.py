@@ -1,15 +1,20 @@
 """Study files: TOML, checked against the zoo's parameter classes."""
 
+import json
 import tomllib
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+import xarray as xr
+
 from idealobs.models.entry import unknown
 from idealobs.models.task import Task
-from idealobs.models.zoo import ZOO, entry_class
+from idealobs.models.zoo import entries, entry_class
 from idealobs.studies.builtin import FOLDER, find_study
 from idealobs.studies.errors import place
 from idealobs.studies.files.text import read_text
@@ -29,9 +34,17 @@ READERS = {
     "volume": "idealobs.studies.files.images:read_volume",
     "samples": "idealobs.studies.files.samples:read_samples",
     "array": "idealobs.studies.files.arrays:read_array",
+    "stack": "idealobs.studies.files.images:read_stack",
+    "sparse": "idealobs.studies.files.arrays:read_sparse",
     "code": "idealobs.studies.files.code:read_code",
 }
-TASK_TABLES = {"object": "object", "signal": "signal", "h0": "object", "h1": "object"}
+TASK_TABLES = {
+    "object": "object",
+    "signal": "signal",
+    "h0": "object",
+    "h1": "object",
+    "estimate": "estimate",
+}
 PLAIN_TABLES = ("dose", "training")
 BUILT_IN = "builtin:"
 
@@ -76,7 +89,9 @@ class StudyFile:
     def _at(self, **point: float) -> Study:
         point = {k: v.start for k, v in self.varied.items() if v.start is not None} | point
         if swept := [name for name in self.varied if name not in point]:
-            raise ValueError(f"{swept[0]} is swept, but this needs one number, or a start")
+            raise ValueError(
+                f"{swept[0]} is swept, but this needs one number, or {{ start, from, to }}"
+            )
         return self._build(
             filled(self._values, {at: point[name] for at, name in self._places.items()})
         )
@@ -85,6 +100,13 @@ class StudyFile:
 def read_study(source: Path | str) -> Study:
     """A study file, or the name of a built-in study."""
     return StudyFile(source).study()
+
+
+def stored_study(results: xr.DataTree) -> Study | None:
+    """The study that results hold, or None if it needs code or data that they do not."""
+    with suppress(ValueError):
+        return StudyBuilder(results.attrs["name"])(json.loads(results.attrs["resolved_study"]))
+    return None
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -133,19 +155,23 @@ class StudyBuilder:
 
     def _task(self, tables: Mapping[str, Any]) -> Task:
         parts = {key: self._entry(TASK_TABLES[key], key, table) for key, table in tables.items()}
+        goal = parts.pop("estimate", None)
         if parts.keys() == {"h0", "h1"}:
-            return Task(parts["h0"], parts["h1"])
+            with place("[estimate]") if goal else nullcontext():
+                return Task(parts["h0"], parts["h1"], goal)
         if parts.keys() != {"object", "signal"}:
             raise ValueError(
                 "a study needs the tables [object] and [signal], or else [h0] and [h1]"
             )
         with place("[signal]"):
-            return Task.detection(parts["object"], parts["signal"])
+            task = Task.detection(parts["object"], parts["signal"])
+        with place("[estimate]"):
+            return replace(task, goal=goal)
 
     def _entry(self, kind: str, where: str, table: Any) -> Any:
         with place(f"[{where}]"):
             if not isinstance(table, dict) or "model" not in table:
-                raise ValueError(f"this must be a table with a model: {', '.join(ZOO[kind])}")
+                raise ValueError(f"this must be a table with a model: {', '.join(entries(kind))}")
             if misplaced := table.keys() & set(SETTINGS) - {"seed"}:
                 raise ValueError(f"{misplaced.pop()} must come before the first table of the file")
             parameters = {key: value for key, value in table.items() if key != "model"}

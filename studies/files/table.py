@@ -24,10 +24,16 @@ LIMIT_MB = 200
 SAMPLE_ROWS = 500
 MAX_SPARE_COLUMNS = 50
 SEPARATORS = (";", "\t", "|", " ", ",")  # in order of preference, where two fit equally well
-# What counts as a number while the layout is found: missing values and spreadsheet errors do too.
+# What counts as a number while the layout is found: missing values, spreadsheet errors and numbers
+# with
+# thousands marks do too.
 NUMBER = re.compile(
-    r"[-+−]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|n/?a|null|#(n/a|[a-z/0]+[!?])", re.I
+    r"[-+−]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|n/?a|null|#(n/a|[a-z/0]+[!?])"
+    r"|[-+−]?\d{1,3}(\.\d{3})+(,\d+)?|[-+−]?\d{1,3}(,\d{3})+(\.\d+)?"
+    r"|[-+−]?\d{1,3}(['’\xa0\u202f]\d{3})+([.,]\d+)?",
+    re.I,
 )
+SPLIT_NUMBERS = re.compile(r"[-+−\d.,eE ]*\d([;\t|][-+−\d.,eE ]*\d)+")
 GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: a thousand and more, or one and a bit
 FOOTER = re.compile(r"(grand )?(total|sum|mean|average):?", re.I)
 
@@ -222,7 +228,9 @@ def _numeric(row: list[str]) -> frozenset[int]:
 def _numbers_seen(text: str, separator: str) -> int:
     """How many numbers the last rows of a sample have; a title's numbers do not count."""
     sample = list(islice(_text_rows(text[:1_000_000], separator), SAMPLE_ROWS))
-    return sum(len(_numeric(row)) for _, row in sample[len(sample) // 2 :])
+    rows = [row for _, row in sample[len(sample) // 2 :]]
+    # Decimal commas can pass for separators, but then the true one is left inside a cell.
+    return sum(len(_numeric(row)) for row in rows if not any(map(SPLIT_NUMBERS.fullmatch, row)))
 
 
 def _first_data_row(rows: list[Row]) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -35,6 +36,8 @@ def sweep_pictures(results: xr.Dataset, names: list[str]) -> Iterator[Picture]:
             band = cut[name], cut["auc_low"], cut["auc_high"]
             panel.fill_between(*band, color=lines[-1].get_color(), alpha=0.18, linewidth=0)
         panel.set(xlabel=name, ylabel="AUC", xscale=_scale(grid[name].values))
+        panel.xaxis.set_major_formatter("{x:g}")
+        panel.tick_params(which="minor", labelbottom=False)
     labels = [result_name(results, row) for row in rows]
     figure.legend(lines, labels, frameon=False, loc="outside lower center", ncols=3)
     caption = (
@@ -44,23 +47,35 @@ def sweep_pictures(results: xr.Dataset, names: list[str]) -> Iterator[Picture]:
     held = " The other numbers are held where that result is highest."
     yield picture("Sweep", figure, caption + held * (len(names) > 1))
 
-    varying = [row for row in rows if grid["auc"][row].std() > 1e-12]
-    maps = [(row, pair) for row in varying for pair in combinations(names, 2)][:MAX_MAPS]
+    ranked = sorted(rows, key=lambda row: (not results["system"][row], -grid["auc"][row].max()))
+    every = [
+        (row, pair)
+        for row in ranked
+        for pair in combinations(names, 2)
+        if all(through(row, name)["auc"].std() > 1e-12 for name in pair)
+    ]
+    maps = every[:MAX_MAPS]
     if not maps:
         return
+    drawn = grid["auc"][sorted({row for row, _ in maps})]
+    shared: dict[str, Any] = {"vmin": drawn.min().item(), "vmax": drawn.max().item()}
     figure, axes = panels(2 * len(maps), 3.2, columns=2)
     for left, right, (row, (x, y)) in zip(axes[::2], axes[1::2], maps, strict=True):
         cut = through(row, x, y).transpose(y, x)
         reach = (cut["auc_high"] - cut["auc_low"]) / 2
         for panel, values, label in (left, cut["auc"], "AUC"), (right, reach, "± (95% interval)"):
-            colours = "viridis" if panel is left else "Greys"
-            figure.colorbar(panel.pcolormesh(values, cmap=colours), label=label)
+            colours = "viridis" if panel is left else "copper_r"
+            figure.colorbar(
+                panel.pcolormesh(values, cmap=colours, **(shared if panel is left else {})),
+                label=label,
+            )
             for axis, name in (panel.xaxis, x), (panel.yaxis, y):
                 shown = np.arange(cut.sizes[name])[:: -(-cut.sizes[name] // 8)]
                 axis.set_ticks(shown + 0.5, [f"{value:.4g}" for value in cut[name].values[shown]])
             panel.set(xlabel=x, ylabel=y, title=result_name(results, row))
         left.plot(peaks[row][x] + 0.5, peaks[row][y] + 0.5, "r*")
     caption = "The star is the highest point. A blank cell could not be run."
+    caption += f" Only the first {MAX_MAPS} maps are drawn." * (len(maps) < len(every))
     yield picture("Sweep", figure, caption + held * (len(names) > 2))
 
 

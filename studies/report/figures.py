@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,10 @@ from idealobs.models.spectral import Spectral
 from idealobs.observers.auc import roc
 from idealobs.studies.report import plots
 from idealobs.studies.study import Study
+from idealobs.studies.summary import joint_curves
 
 MAX_PANELS = 12
+DRAWN_CASES = 400_000
 
 
 class Picture(NamedTuple):
@@ -57,18 +60,32 @@ def rating_pictures(results: xr.Dataset, auc: np.ndarray) -> Iterator[Picture]:
     rows = np.argsort(-auc, kind="stable")[:MAX_PANELS]
     some = f" Only the {MAX_PANELS} highest results are drawn." if len(auc) > MAX_PANELS else ""
     some += " These are the first reader's ratings." if results.sizes["reader"] > 1 else ""
-    truth, log_lr = results["truth"].values, results["log_lr"].values[:, 0]
+    thinned = results.isel(case=slice(None, None, results.sizes["case"] // DRAWN_CASES + 1))
+    truth, log_lr = thinned["truth"].values, thinned["log_lr"].values[:, 0]
     names = [result_name(results, row) for row in rows]
-    figure, (axes,) = panels(1, 5)
-    plots.plot_roc(
-        axes, {name: roc(log_lr[row], truth) for name, row in zip(names, rows, strict=True)}
-    )
-    yield picture("ROC curves", figure, "The higher a curve, the more information is kept." + some)
+    curves = {
+        name: replace(roc(log_lr[k], truth), auc=auc[k])
+        for name, k in zip(names, rows, strict=True)
+    }
+    figure, (axes, *joint) = panels(1 + ("utility" in results), 4.6 if "utility" in results else 5)
+    plots.plot_roc(axes, curves)
+    caption = "The higher a curve, the more information is kept."
+    if joint:
+        found = {name: joint_curves(thinned, row) for name, row in zip(names, rows, strict=True)}
+        kind = results["utility"].attrs["curve"]
+        plots.plot_roc(
+            joint[0], {name: r[0] for name, r in found.items() if r}, f"{kind.upper()} area"
+        )
+        joint[0].set_ylabel(
+            "fraction detected and located" if kind == "lroc" else "mean utility of true positives"
+        )
+        caption += " On the right, a true positive counts only as much as its estimate is worth."
+    yield picture("ROC curves", figure, caption + some)
 
     figure, grid = panels(len(rows), 2.3)
     for axes, name, row in zip(grid, names, rows, strict=True):
         plots.plot_histograms(axes, log_lr[row], truth, plots.histogram_bins(log_lr[row]))
-        axes.set_title(name)
+        axes.set_title(name + ": all infinite" * bool(np.isinf(log_lr[row]).all()))
     grid[0].legend(frameon=False)
     caption = "Each class's log likelihood ratios, over their central 98%. The scales differ."
     yield picture("Likelihood ratios", figure, caption + some)

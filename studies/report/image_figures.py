@@ -7,6 +7,7 @@ import xarray as xr
 
 from idealobs.models.measuring import mean_measurer
 from idealobs.models.simulation import Simulator
+from idealobs.models.space import PIXELS
 from idealobs.observers.catalogue import observer_named
 from idealobs.observers.training import CHANNEL_BACKGROUNDS, windowed_components
 from idealobs.studies.report import plots
@@ -18,23 +19,31 @@ SHOWN_CHANNELS = 16
 
 
 def example_pictures(study: Study) -> Iterator[Picture]:
-    for name in list(study.systems)[:SHOWN_SYSTEMS]:
-        setup = study.setup(name)
-        simulator = Simulator(study.task, [setup.system], study.seed)
-        absent, present = (simulator.draw(truth, 0, 1) for truth in (0, 1))
-        images = {
-            "the signal": setup.scene.signal,
-            "a background": mean_measurer(study.task, setup.system)(absent.x)[0],
-            "its image (H0)": absent.y[0][0],
-            "another, with the signal (H1)": present.y[0][0],
-        }
-        figure, axes = panels(4, 2.9, columns=4)
-        for panel, (title, image) in zip(axes, images.items(), strict=True):
-            figure.colorbar(panel.imshow(image, cmap="gray"), location="bottom", shrink=0.9)
-            panel.set(title=title, xticks=[], yticks=[])
-        yield picture(
-            "Example images", figure, f"The first case of each class, as {short(name)} sees it."
+    pixels = study.task.h0.space.kind == PIXELS
+    for name, system in list(study.imaging.items())[:SHOWN_SYSTEMS]:
+        simulator, measure = (
+            Simulator(study.task, [system], study.seed),
+            mean_measurer(study.task, system),
         )
+        absent, present = (simulator.draw(truth, 0, 1) for truth in (0, 1))
+        shown = (lambda objects: objects) if pixels else measure
+        images = {
+            "a signal": shown(present.x) - shown(present.background),
+            "a background": shown(absent.x),
+            "its data (H0)": absent.y[0],
+            "another case (H1)": present.y[0],
+        }
+        if not study.task.signal:
+            images = {"an H1 object": shown(present.x)} | dict(list(images.items())[1:])
+        figure, axes = panels(4, 2.9, columns=4)
+        for panel, (title, (image,)) in zip(axes, images.items(), strict=True):
+            square = image.ndim == 2 and ("(H" not in title or system.blur())
+            drawn = panel.imshow(
+                np.atleast_2d(image), cmap="gray", aspect="equal" if square else "auto"
+            )
+            figure.colorbar(drawn, location="bottom", shrink=0.9).ax.locator_params(nbins=3)
+            panel.set(title=title, xticks=[], yticks=[])
+        yield picture("Example images", figure, f"The first case of each class, for {short(name)}.")
 
 
 def channel_pictures(study: Study) -> Iterator[Picture]:

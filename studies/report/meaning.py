@@ -1,5 +1,7 @@
 """What a study's numbers do and do not mean."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -8,23 +10,49 @@ from idealobs.observers.catalogue import observer_named
 from idealobs.studies.study import Study
 from idealobs.studies.verdict import Findings, listed
 
+NO_MODEL = (
+    "The study names code or data that results.nc does not hold, so the figures and notes about "
+    "its "
+    "models are left out. To get them, delete report.html and run the study again into this folder."
+)
 
-def notes(study: Study, findings: Findings) -> list[str]:
+
+def notes(stated: dict[str, Any], findings: Findings) -> list[str]:
     lines = [
         "The AUC is the chance of telling which of two cases, one from each class, is H1: 0.5 is "
         "guessing and 1 is certainty.",
-        *(f"The observer “{name}” {observer_named(name).about}" for name in study.observers),
+        *(f"The observer “{name}” {observer_named(name).about}" for name in stated["observers"]),
     ]
-    if "cio" in study.observers:
+    if "cio" in stated["observers"]:
         lines.append(
-            f"“cio” was trained on {study.training.backgrounds:,} backgrounds, none of them among "
-            f"the cases, through {study.training.channels} channels."
+            f"“cio” was trained on {stated['training']['backgrounds']:,} backgrounds, none of "
+            f"them among the cases, through {stated['training']['channels']} channels."
         )
-    if study.readers > 1:
+    if stated["readers"] > 1:
         lines.append(
-            f"Each chain was run {study.readers} times. The AUC is the mean over these readers, "
+            f"Each chain was run {stated['readers']} times. The AUC is the mean over these "
+            "readers, "
             "and its error is Gallas's one-shot estimate, which covers both readers and cases."
         )
+    if curve := findings.summary.attrs["curve"]:
+        lines.append(
+            f"The {curve.upper()} area is the AUC with each detection weighted by the utility of "
+            "its "
+            "estimate, which for a location is 1 if it is right. The ideal observer gives the "
+            "estimate "
+            "of highest expected utility, and rates the case by that times its likelihood ratio."
+        )
+    if findings.summary["method"].str.contains("stochastic log").any():
+        lines.append(
+            "Here “ideal” is an approximation: its log determinants are estimated from random "
+            "probes, "
+            "and under Poisson noise it uses Laplace's method. The diagnostics give its error."
+        )
+    return lines
+
+
+def model_notes(study: Study, findings: Findings) -> list[str]:
+    lines = []
     if agents := study.task.agents:
         lines.append(
             f"Only the signal contains {listed(list(agents))}, so the objects themselves are told "
@@ -34,7 +62,8 @@ def notes(study: Study, findings: Findings) -> list[str]:
         lines.append(
             f"The Cramér-Rao SD is the least noise in an unbiased estimate of {target} for the "
             "median object, with the other variables unknown. It ignores the population, and is "
-            "infinite where the measurements cannot separate the variables."
+            "infinite where the measurements cannot separate the variables, or very large if only "
+            "their variances can."
         )
     spectral = [system for system in study.imaging.values() if isinstance(system, Spectral)]
     if spectral:

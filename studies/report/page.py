@@ -18,17 +18,18 @@ from idealobs.studies.report import (
     plots,
     tables,
 )
-from idealobs.studies.report.meaning import notes
+from idealobs.studies.report.meaning import NO_MODEL, model_notes, notes
 from idealobs.studies.report.population_figures import population_pictures
 from idealobs.studies.study import Study
 from idealobs.studies.summary import observer_differences, swept
 from idealobs.studies.verdict import Findings, ranking_observer
 
 
-def render_report(findings: Findings, study: Study) -> str:
-    """For a sweep, `study` is its first point."""
+def render_report(findings: Findings, study: Study | None) -> str:
+    """For a sweep, `study` is its first point. Without it, the model's own figures are left out."""
     results, summary = findings.results, findings.summary
     data, axes, observer = results.to_dataset(), swept(results), ranking_observer(summary)
+    stated = json.loads(results.attrs["study"])
     checks: list[xr.Dataset] = []
     compared = pd.DataFrame()
     with mpl.rc_context(plots.STYLE):
@@ -36,27 +37,34 @@ def render_report(findings: Findings, study: Study) -> str:
             pictures = [*design_figures.sweep_pictures(data, axes)]
         else:
             pictures = [*figures.rating_pictures(data, summary["auc"].to_numpy())]
-            compared = _comparisons(findings, study, observer)
+            compared = _comparisons(findings, list(stated["systems"]), observer)
         if search := findings.group("search"):
             pictures.insert(0, design_figures.search_picture(search))
-        if study.task.h0.space.field_of_view:
+        if study and study.task.h0.space.field_of_view:
             pictures += image_figures.example_pictures(study)
             pictures += image_figures.channel_pictures(study)
             if not axes:
                 truth = data["truth"].values
                 checks = [consistency_checks(r[0], truth) for r in data["log_lr"].values]
                 pictures += image_figures.check_pictures(results, checks)
-        else:
+        elif study:
             pictures += figures.spectrum_pictures(study)
             pictures += population_pictures(
                 study, [findings.group(k) for k in ("population", "population_h1")]
             )
+        if axes:
+            pictures = [
+                p
+                if p.section == "Sweep"
+                else p._replace(caption=f"At the first point. {p.caption}")
+                for p in pictures
+            ]
         if refits := findings.group("refits"):
             pictures.append(design_figures.refit_picture(data, refits))
     template = files(__package__).joinpath("report.html").read_text("utf-8")
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     return environment.from_string(template).render(
-        study=study,
+        study=stated | {"name": results.attrs["name"]},
         attrs=results.attrs,
         verdict=findings.verdict,
         swept=axes,
@@ -66,18 +74,18 @@ def render_report(findings: Findings, study: Study) -> str:
         refits=design_tables.refit_table(findings),
         observer=observer,
         differences=compared,
-        notes=notes(study, findings),
+        notes=notes(stated, findings) + (model_notes(study, findings) if study else [NO_MODEL]),
         pictures=pictures,
         diagnostics=tables.diagnostics_table(summary),
         checks=tables.checks_table(summary, checks),
         warnings=tables.cautions(summary) + design_tables.design_cautions(findings),
-        stated=tomlkit.dumps(json.loads(results.attrs["study"])),
+        stated=tomlkit.dumps(stated),
         resolved=tomlkit.dumps(json.loads(results.attrs["resolved_study"])),
     )
 
 
-def _comparisons(findings: Findings, study: Study, observer: str) -> pd.DataFrame:
-    if len(study.systems) != 1:
+def _comparisons(findings: Findings, systems: list[str], observer: str) -> pd.DataFrame:
+    if len(systems) != 1:
         return tables.differences_table(findings.pairs)
-    pairs = observer_differences(findings.results, next(iter(study.systems)), observer)
+    pairs = observer_differences(findings.results, systems[0], observer)
     return tables.differences_table(pairs, findings.summary)

@@ -24,20 +24,21 @@ STYLE: dict[Any, Any] = {
 CLASS_COLOURS = ("#0072B2", "#D55E00")
 
 
-def plot_roc(axes: Axes, curves: Mapping[str, Roc]) -> None:
+def plot_roc(axes: Axes, curves: Mapping[str, Roc], area: str = "AUC") -> None:
     lines = []
     for curve in curves.values():
         points = curve.curve(300)
         lines += axes.plot(points["fpf"], points["tpf"], linewidth=1.4)
-    axes.plot([0, 1], [0, 1], color="0.7", linestyle=":", linewidth=1)
+    if area == "AUC":
+        axes.plot([0, 1], [0, 1], color="0.7", linestyle=":", linewidth=1)
     axes.set(xlabel="false-positive fraction", ylabel="true-positive fraction")
     axes.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
     labels = [f"{name}: {curve.auc:.3f}" for name, curve in curves.items()]
     axes.legend(
         lines,
         labels,
-        loc="lower right",
-        title="AUC",
+        loc="lower right" if area == "AUC" else "best",
+        title=area,
         frameon=False,
         fontsize="small" if len(curves) > 5 else None,
     )

@@ -29,22 +29,28 @@ def population_pictures(study: Study, sources: list[xr.Dataset | None]) -> Itera
             if "density_g_ml" in source:
                 yield _maps_picture(source)
             yield _fit_picture(source, population.components(), x, labels)
+    shown = [0, -1 if task.agents else 1]
     figure, grid = panels(2, 3.4, share=True)
     for truth, (axes, x) in enumerate(zip(grid, classes, strict=True)):
         if len(labels) == 1:
             bins = plots.histogram_bins(*(x[:, 0] for x in classes))
             axes.hist(x[:, 0], bins, color=plots.CLASS_COLOURS[truth])
         else:
-            axes.plot(*x.T[:2], ".", color=plots.CLASS_COLOURS[truth], markersize=1.5, alpha=0.6)
+            axes.plot(*x.T[shown], ".", color=plots.CLASS_COLOURS[truth], markersize=1.5, alpha=0.6)
             parts = task.populations[truth].components()
-            if parts and parts.amplitude is None:
+            if parts and parts.amplitude is None and not task.agents:
                 plots.plot_components(axes, parts)
-        axes.set(title=f"H{truth}", xlabel=labels[0], ylabel=[*labels, "objects"][1])
+        axes.set(
+            title=f"H{truth}",
+            xlabel=labels[0],
+            ylabel=labels[shown[1]] if len(labels) > 1 else "objects",
+        )
     caption = (
         f"{SHOWN_OBJECTS:,} objects of each class"
-        f"{', in their first two variables' if len(labels) > 2 else ''}."
-        f"{' An ellipse holds 95% of one normal component.' if task.h0.components() else ''}"
+        f"{', in two of their variables' if len(labels) > 2 else ''}."
     )
+    if task.h0.components() and not task.agents:
+        caption += " An ellipse holds 95% of one normal component."
     yield picture("Population", figure, caption)
 
 
@@ -85,8 +91,8 @@ def _fit_picture(
         axes.hist(drawn[:, k], bins, density=True, histtype="step", color="0.15")
         axes.set(xlabel=labels[k], ylabel="density")
     caption = (
-        f"The mixture of {source.attrs['components']} normal component(s), in black, and some of "
-        f"the {source.attrs['fitted']:,} samples that it was fitted to."
+        f"{source.attrs['fit']}, in black, and some of the {source.attrs['fitted']:,} samples that "
+        "it was fitted to."
     )
     if "held_out" in source:
         loss = source["held_out"] - source["held_out"].max()

@@ -47,6 +47,14 @@ def _labels(row: Mapping[Any, Any], summary: pd.DataFrame) -> dict[str, str]:
     return {"System": row["system"], "Observer": _observer(row), **point}
 
 
+def _area(row: Mapping[Any, Any], curve: str | None) -> dict[str, str]:
+    if not curve:
+        return {}
+    area, se, low, high = (row[f"{curve}_area{end}"] for end in ("", "_se", "_low", "_high"))
+    text = "" if np.isnan(area) else f"{with_error(area, se, 4)} ({low:.4f} to {high:.4f})"
+    return {f"{curve.upper()} area ± SE (95%)": text}
+
+
 def short_table(summary: pd.DataFrame) -> pd.DataFrame:
     bounded = summary["cramer_rao_sd"].notna().any()
     bound = [f"Cramér-Rao SD of {summary.attrs['cramer_rao_of']}"] if bounded else []
@@ -57,6 +65,7 @@ def short_table(summary: pd.DataFrame) -> pd.DataFrame:
             "95% interval": NEGATIVE
             if row["auc_variance"] < 0
             else f"{row['auc_low']:.4f} to {row['auc_high']:.4f}",
+            **_area(row, summary.attrs["curve"]),
             "Detectability": f"{row['detectability']:.3f}",
             **dict.fromkeys(bound, f"{row['cramer_rao_sd']:.3g}".replace("nan", "")),
         }
@@ -131,6 +140,13 @@ def cautions(summary: pd.DataFrame) -> list[str]:
                 f"{name}: {row['over_tolerance']:,} case(s) have an error above "
                 f"{row['tolerance']:g}, which could move the AUC by at most "
                 f"{row['auc_shift_bound']:.2g}."
+            )
+        exact = np.isfinite(row["tolerance"]) and row["sees"] != BACKGROUND
+        if exact and abs(row["calibration_slope"] - 1) > 5 * row["calibration_slope_se"] < 0.5:
+            notes.append(
+                f"{name}: the calibration slope is "
+                f"{with_error(row['calibration_slope'], row['calibration_slope_se'], 2)}, not 1, "
+                "so these are not the likelihood ratios of the simulated cases."
             )
         if row["auc_variance"] < 0:
             notes.append(

@@ -113,6 +113,14 @@ def blend():
     return pm.NormalMixture("a", w=[0.4, 0.6], mu=[-2, 2], sigma=0.4), pm.Laplace("b", 0, 1)
 
 
+def censored():
+    return pm.Censored("a", pm.Normal.dist(0, 2), lower=0), pm.Normal("b")
+
+
+def hurdle():
+    return pm.HurdleGamma("a", psi=0.6, alpha=3, beta=1), pm.Normal("b")
+
+
 def unknown_gain(x):
     gain = pm.LogNormal("gain", 0, 0.2)
     return [
@@ -127,6 +135,8 @@ def unknown_gain(x):
         lambda: pm.Dirichlet("x", [2.0, 3.0, 1.5])[:2],
         pytest.param(hierarchy, marks=slow),
         truncated,
+        censored,
+        pytest.param(hurdle, marks=slow),
         pytest.param(blend, marks=slow),
     ],
 )

@@ -143,6 +143,19 @@ def test_a_swept_file_gives_each_points_own_run(cli):
     assert "is swept" in cli("optimize", study).stderr
 
 
+def test_a_dose_can_be_swept(cli):
+    study = edited(
+        cli, "spectrum-design", "imparted_nj = 30", "imparted_nj = { values = [0.5, 3, 30] }"
+    )
+    assert (
+        "highest at energy_imparted_nj = 30"
+        in cli("run", study, "--cases", 500, "--out", "a").stdout
+    )
+    assert read_results("a")["dose"].to_dataset(inherit=False)[
+        "energy_imparted_nj"
+    ].sum() == pytest.approx(0.5)
+
+
 def test_more_points_compile_nothing_more():
     file, compiled = StudyFile("spectrum-design", cases=300), []
 

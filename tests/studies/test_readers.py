@@ -63,6 +63,8 @@ def test_a_workbook_row_of_errors_is_not_an_empty_row(tmp_path):
         ("a;b\n1.000;20\n5;30.500\n", "line 2, column 1: '1.000' has a mark"),
         ('a,b\n"1,000",20\n5,30\n', "line 2, column 1: '1,000' has a mark"),
         ("a;b\n1,5;2.5\n", "has a mark"),
+        ("a;b\n15,0;1.499,38\n20,0;2.100,29\n", "has a mark"),
+        ("a\tb\n15,0\t1 499,38\n20,0\t2 100,29\n", "line 2, column 2"),
         ("a,b\noops,1\n2,3\n4,5\n", "line 2, column 1: 'oops'"),
         ("a,b\nNA,NA\n2,3\n4,5\n", "line 2, column 1: 'NA'"),
         ("a,b\n1,2\n#DIV/0!,3\n4,5\n", "line 3, column 1: '#DIV/0!'"),

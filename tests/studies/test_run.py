@@ -14,7 +14,7 @@ CT_OBJECT = 'model = "ct-slice"\nfile = "{}"\nrays = 4000\nmixture_components = 
 
 
 def snapshot(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
 
 
 def edited(cli, name, old, new):

@@ -1,0 +1,1 @@
+"""Inference for Gaussian fields of thousands of pixels, with no dense matrix."""

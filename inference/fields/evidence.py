@@ -1,0 +1,240 @@
+"""The evidence ratio for Gaussian fields seen through a linear operator.
+
+With Gaussian noise, a component's ratio for a signal s is linear in the data, through K⁻¹s: one
+solve serves every case, and one field needs nothing more. Weighing components against each other,
+or Poisson noise, also needs log determinants, which are estimated from random probes. Poisson
+noise is handled by Laplace's method, at each case's own posterior mode.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+from scipy.special import logsumexp, softmax
+from threadpoolctl import threadpool_limits
+
+from idealobs.inference.fields.solver import Precision, inner
+from idealobs.inference.results import CHAINS, Posterior, batch_tree
+from idealobs.models.drawing import case_stream, stream
+from idealobs.models.fields import filtered
+from idealobs.models.noise import GaussianNoise, Transmission
+from idealobs.models.spots import Spot, spot_image
+from idealobs.models.systems import Imaging, System
+from idealobs.models.task import Task
+from idealobs.models.threads import in_threads
+
+TOLERANCE = 0.05
+PROBES = (8, 32, 128, 512)
+VALUES_AT_ONCE = 2**18
+MAX_TEMPLATE_VALUES = 100_000_000
+RESAMPLES = 32
+NEWTON_GAIN = 1e-4
+
+
+def is_field_task(task: Task, system: System | None) -> bool:
+    if not (system and (imaging := system.imaging()) and task.h0.fields()):
+        return False
+    if isinstance(imaging.noise, GaussianNoise) and isinstance(task.signal, Spot):
+        return True
+    return bool(task.h1.fields()) and isinstance(imaging.noise, GaussianNoise | Transmission)
+
+
+class Component:
+    """One Gaussian field, seen through the system."""
+
+    def __init__(
+        self,
+        imaging: Imaging,
+        mean: np.ndarray,
+        spectrum: np.ndarray,
+        like: "Component | None" = None,
+    ) -> None:
+        self.mean, self.noise, self.line = mean, imaging.noise, imaging.forward(mean[None])
+        self.weights = self.noise.slopes(self.line, self.line)[2]
+        self.precision: Precision = (
+            like.precision if like else Precision(imaging, spectrum, self.weights[0])
+        )
+        self.group = max(1, min(32, VALUES_AT_ONCE // max(self.line.size, mean.size)))
+        self._shared: dict[int, np.ndarray] = like._shared if like else {}
+
+    def whitened(self, data: np.ndarray) -> np.ndarray:
+        """K⁻¹ data under Gaussian noise, where K is the data's covariance."""
+
+        def some(start: int) -> np.ndarray:
+            weighted = self.weights * data[start : start + self.group]
+            z = self.precision.solve(self.precision.latent(weighted), self.weights, 1e-12)
+            return weighted - self.weights * self.precision.data(z)
+
+        return np.concatenate(in_threads(some, range(0, len(data), self.group)))
+
+    def mode(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each case: z at the posterior mode, the log joint there, and the curvature W."""
+
+        def log_joint(z: np.ndarray, line: np.ndarray, y: np.ndarray) -> np.ndarray:
+            with np.errstate(all="ignore"):
+                return self.noise.log_p(y, line).reshape(len(y), -1).sum(1) - inner(z, z) / 2
+
+        z, line = np.zeros((len(y), *self.mean.shape)), np.repeat(self.line, len(y), 0)
+        value, live = log_joint(z, line, y), np.arange(len(y))
+        for _ in range(200):
+            slope, _, fisher = self.noise.slopes(y[live], line[live])
+            gradient = self.precision.latent(slope) - z[live]
+            step = self.precision.solve(
+                gradient, fisher, 1e-2 if self.noise.depends_on_mean else 1e-6
+            )
+            gain, change = inner(step, gradient) / 2, self.precision.data(step)
+            for _ in range(40):
+                trial = log_joint(z[live] + step, line[live] + change, y[live])
+                if not (worse := ~(trial >= value[live]) & (gain > NEWTON_GAIN)).any():
+                    break
+                step[worse] /= 2
+                change[worse] /= 2
+            z[live], line[live], value[live] = z[live] + step, line[live] + change, trial
+            if not len(live := live[gain > NEWTON_GAIN]):
+                return z, value, self.noise.slopes(y, line)[1]
+        raise ValueError("no posterior mode was found: these data do not fit the system")
+
+    def log_dets(self, weights: np.ndarray, count: int) -> np.ndarray:
+        """(case, probe). Every case and component has the same probes, so most of the error
+        cancels."""
+        probes = 2.0 * stream(0, "probes").integers(2, size=(count, *self.mean.shape)) - 1
+        if not self.noise.depends_on_mean:
+            if count not in self._shared:
+                groups = np.array_split(probes, -(-count // self.group))
+                self._shared[count] = np.concatenate(
+                    [self.precision.log_dets(p, self.weights) for p in groups]
+                )
+            return np.tile(self._shared[count], (len(weights), 1))
+        cases, picks = np.divmod(np.arange(len(weights) * count), count)
+        parts = [slice(start, start + self.group) for start in range(0, len(cases), self.group)]
+        estimates = [self.precision.log_dets(probes[picks[p]], weights[cases[p]]) for p in parts]
+        return np.concatenate(estimates).reshape(-1, count)
+
+
+class FieldEvidence:
+    """Making one does the work that all cases share. Calling it returns what `component_laplace`
+    does.
+
+    Posterior draws are by perturbation-optimisation, which is exact for one field under Gaussian
+    noise. A mixture's weights carry the determinants' error, and Poisson draws are Laplace's.
+    """
+
+    def __init__(self, task: Task, system: System) -> None:
+        self.task, self.system = task, task.bind(system)
+        imaging, h0, h1 = self.system.imaging(), task.h0.fields(), task.h1.fields()
+        if not (imaging and h0 and is_field_task(task, self.system)):
+            raise ValueError(
+                "this needs Gaussian fields, and an operator with Gaussian or transmission noise"
+            )
+        self.imaging, self.log_weights = imaging, [np.log(f.weights) for f in (h0, h1 or h0)]
+        self.components = [[Component(imaging, *parts) for parts in zip(*h0[1:], strict=True)], []]
+        if h1:
+            alike = self.components[0] if task.signal else [None] * len(h1.weights)
+            self.components[1] = [Component(imaging, *p) for p in zip(*h1[1:], alike, strict=True)]
+        self.linear = isinstance(task.signal, Spot) and not imaging.noise.depends_on_mean
+
+    @cached_property
+    def templates(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each component: K⁻¹s for each possible signal, and the constant of its log ratio."""
+        spots, size = self.task.signal_support(), self.components[0][0].mean.shape
+        if len(spots) * len(self.components[0]) * np.prod(self.system.shape) > MAX_TEMPLATE_VALUES:
+            raise ValueError(f"{len(spots):,} possible signals are too many for images this large")
+        shapes, which = np.unique(spots[:, :3], axis=0, return_inverse=True)
+        seen = self.imaging.forward(spot_image(np.c_[shapes, np.ones(len(shapes))], size))
+        which, magnitude, templates = which.ravel(), spots[:, 3], []
+        for component in self.components[0]:
+            unit = component.whitened(seen).reshape(len(seen), -1)
+            constant = magnitude * (unit @ component.line.ravel())[which]
+            constant += magnitude**2 * inner(unit, seen)[which] / 2
+            templates.append((magnitude[:, None] * unit[which], constant))
+        return templates
+
+    def __call__(
+        self, y: ArrayLike, tolerance: float = TOLERANCE, posterior: Posterior | None = None
+    ) -> xr.DataTree:
+        y, group = self.system.checked(y), self.components[0][0].group
+        with threadpool_limits(1):
+            first = self._score(y[:group], tolerance)  # alone, so that what is shared is made once
+            rest = in_threads(
+                lambda k: self._score(y[k : k + group], tolerance), range(group, len(y), group)
+            )
+        log_ratio, error, shares, chances = (
+            np.concatenate(p) for p in zip(first, *rest, strict=True)
+        )
+
+        def draw(cases: range, count: int) -> np.ndarray:
+            assert posterior is not None
+            return np.stack([self._draws(y[k], shares[k], count, posterior) for k in cases], 2)
+
+        evidence = {"log_ratio": log_ratio, "error": error}
+        return batch_tree(evidence, self.task, posterior, draw, chances if self.task.goal else None)
+
+    def _score(self, y: np.ndarray, tolerance: float) -> tuple[np.ndarray, ...]:
+        """The log LR, its error, the components' posterior weights, and the signals' under H1."""
+        count, sides = len(self.components[0]), self.components[: 1 if self.linear else 2]
+        signals, extra = np.zeros((len(y), count, 1)), np.zeros((len(y), count))
+        if self.linear:
+            flat = y.reshape(len(y), -1)
+            signals = np.stack([flat @ w.T - constant for w, constant in self.templates], 1)
+            extra = logsumexp(signals, -1) - np.log(signals.shape[-1])
+        components = [component for side in sides for component in side]
+        peaks, dets, error = np.zeros((len(y), 1)), np.zeros((len(y), 1)), np.zeros(len(y))
+
+        def terms(peaks: np.ndarray, extra: np.ndarray) -> list[np.ndarray]:
+            h0 = peaks[..., :count] + self.log_weights[0]
+            return [h0, h0 + extra if self.linear else peaks[..., count:] + self.log_weights[1]]
+
+        def ratio(terms: list[np.ndarray]) -> np.ndarray:
+            return logsumexp(terms[1], -1) - logsumexp(terms[0], -1)
+
+        if len(components) > 1:
+            _, values, weights = zip(*(component.mode(y) for component in components), strict=True)
+            peaks, live = np.transpose(values), np.arange(len(y))
+            dets = np.zeros(peaks.shape)
+            for probes in PROBES:
+                each = np.stack(
+                    [c.log_dets(w[live], probes) for c, w in zip(components, weights, strict=True)],
+                    1,
+                )
+                dets[live] = each.mean(-1)
+                resampled = stream(0, "resample").dirichlet(np.ones(probes), RESAMPLES)
+                others = peaks[live] - np.moveaxis(each @ resampled.T, -1, 0) / 2
+                error[live] = 1.15 * ratio(terms(others, extra[live])).std(0, ddof=1)
+                if not len(live := live[error[live] > tolerance / 2]):
+                    break
+            if self.imaging.noise.depends_on_mean:
+                # Laplace's next term is the determinants' own, times about a ray's posterior
+                # variance.
+                spread = np.mean(1 / np.maximum(weights[0], 1), tuple(range(1, y.ndim)))
+                shift = ratio(terms(peaks - dets / 2, extra)) - ratio(
+                    terms(peaks - dets[:, :1] / 2, extra)
+                )
+                error += spread * np.minimum(abs(shift), 1)
+        found = terms(peaks - dets / 2, extra)
+        chances = softmax(logsumexp(found[0][..., None] + signals, 1), -1)
+        return ratio(found), error, np.hstack([softmax(part, -1) for part in found]), chances
+
+    def _draws(
+        self, y: np.ndarray, shares: np.ndarray, count: int, wanted: Posterior
+    ) -> np.ndarray:
+        """Each solves for the mode with the prior's mean and the data both perturbed."""
+        if not (components := self.components[wanted.hypothesis]):
+            raise ValueError("draws under H1 need a signal that is known exactly")
+        rng, own = (
+            case_stream(wanted.seed, "posterior", y),
+            np.split(shares, [len(self.components[0])]),
+        )
+        chosen = rng.choice(len(components), CHAINS * count, p=own[wanted.hypothesis])
+        x = np.empty((len(chosen), *components[0].mean.shape))
+        for index in np.unique(chosen):
+            component, rows = components[index], np.flatnonzero(chosen == index)
+            (mode, _, weights), precision = component.mode(y[None]), component.precision
+            weights = weights.clip(0)
+            for some in np.array_split(rows, -(-len(rows) // component.group)):
+                noise = np.sqrt(weights) * rng.standard_normal((len(some), *y.shape))
+                push = rng.standard_normal(x[some].shape) + precision.latent(noise)
+                x[some] = component.mean + filtered(
+                    precision.root, mode + precision.solve(push, weights, 1e-6)
+                )
+        return x.reshape(CHAINS, count, *x.shape[1:])

@@ -1,0 +1,30 @@
+"""Work on every core, for compiled code that releases the interpreter's lock."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
+
+_cores: ContextVar[int] = ContextVar("cores", default=0)
+
+
+@contextmanager
+def using_cores(count: int) -> Iterator[None]:
+    """For a process that shares its machine."""
+    token = _cores.set(count)
+    try:
+        with threadpool_limits(count):
+            yield
+    finally:
+        _cores.reset(token)
+
+
+def in_threads[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """A call from within one of the threads runs there alone."""
+    if (count := _cores.get() or cpu_count()) == 1:
+        return list(map(work, items))
+    with ThreadPoolExecutor(count, initializer=_cores.set, initargs=(1,)) as threads:
+        return list(threads.map(work, items))

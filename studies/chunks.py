@@ -1,0 +1,152 @@
+"""A study's ratings in chunks. A chunk depends on the study and its cases, and on nothing else."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from idealobs.models.simulation import Simulator
+from idealobs.observers.catalogue import choose_method, observer_named
+from idealobs.studies.study import Pair, Study, digest
+
+CHUNK_CASES = 16_384
+CHUNK_VALUES = 2**22  # of one system's measurements
+HISTORY = "history "
+
+type Chunk = dict[str, np.ndarray]
+
+
+class Span(NamedTuple):
+    truth: int
+    start: int
+    stop: int
+
+
+def chunk_size(case_shape: tuple[int, ...]) -> int:
+    """A power of two, so that chunks line up with the blocks in which cases are drawn."""
+    return min(CHUNK_CASES, 2 ** max(0, int(np.log2(CHUNK_VALUES / prod(case_shape)))))
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    """Some of a study's (system, observer) pairs. Each `purpose` has cases of its own."""
+
+    study: Study
+    pairs: tuple[Pair, ...]
+    purpose: str = ""
+
+    @cached_property
+    def portable(self) -> "Work":
+        """With its fits made and its doses set: it holds no patient's data, and needs no file."""
+        study = self.study
+        systems = {name: study.imaging[name] for name, _ in self.pairs if name}
+        observers = tuple(dict.fromkeys(observer for _, observer in self.pairs))
+        alone = study.changed(
+            task=study.task.resolved, systems=systems, dose=None, observers=observers
+        )
+        return Work(alone, self.pairs, self.purpose)
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.portable.study.fingerprint, self.pairs, self.purpose)[:32]
+
+    @cached_property
+    def methods(self) -> list:
+        study = self.study
+        return [choose_method(o, study.task, study.imaging.get(name)) for name, o in self.pairs]
+
+    @cached_property
+    def spans(self) -> list[Span]:
+        study = self.study
+        shapes = [study.imaging[name].shape for name, _ in self.pairs if name]
+        sizes = map(chunk_size, [*shapes, study.task.h0.space.field_of_view or ()])
+        size = min(*sizes, *(method.cases_at_once or CHUNK_CASES for method in self.methods))
+        starts = range(0, study.cases, size)
+        return [Span(truth, k, min(k + size, study.cases)) for truth in (0, 1) for k in starts]
+
+
+class Rater:
+    """Trains and compiles a work's observers once, and then rates any span of its cases."""
+
+    def __init__(self, work: Work) -> None:
+        self.work, study = work, work.study
+        setups = {name: study.setup(name) for name, _ in work.pairs}
+        self.observers = [study.prepared(o, setups[name], name) for name, o in work.pairs]
+        self.simulator = Simulator(
+            study.task, list(study.imaging.values()), study.seed, work.purpose
+        )
+
+    def __call__(self, span: Span) -> Chunk:
+        """Arrays of shape (result, reader, case). The first also has each chain's history."""
+        study, batch = self.work.study, self.simulator.draw(*span)
+        data, goal = (
+            {"": batch.x, **dict(zip(study.imaging, batch.y, strict=True))},
+            study.task.goal,
+        )
+        shape = len(self.observers), study.readers, len(batch.x)
+        chunk: Chunk = {name: np.full(shape, np.nan, kind) for name, kind in columns(study).items()}
+        for row, (rate, (name, _)) in enumerate(zip(self.observers, self.work.pairs, strict=True)):
+            for reader in range(study.readers):
+                if reader == 0 or self.work.methods[row].random:
+                    scores = rate(data[name], batch.background, reader)
+                    if goal and span.truth and "estimate" in scores:
+                        truth = goal.parameter(batch.signal, study.task.signal_variables)
+                        scores["utility"] = "case", goal.utility(scores["estimate"].values, truth)
+                for key in columns(study).keys() & scores.keys():
+                    chunk[key][row, reader] = scores[key]
+                if reader == 0 and span[:2] == (0, 0):
+                    history = scores.drop_dims("case")
+                    chunk |= {f"{HISTORY}{row} {k}": v.values for k, v in history.items()}
+        return chunk
+
+
+def columns(study: Study) -> dict[str, type]:
+    estimates = {"joint_rating": np.float64, "utility": np.float32} if study.task.goal else {}
+    return {"log_lr": np.float64, "error": np.float32, **estimates}
+
+
+class Ratings:
+    """Collects a work's chunks, in any order."""
+
+    def __init__(self, work: Work) -> None:
+        self.work, self.missing = work, len(work.spans)
+        shape = len(work.pairs), work.study.readers, 2, work.study.cases
+        self.arrays: Chunk = {
+            name: np.empty(shape, kind) for name, kind in columns(work.study).items()
+        }
+        self.histories: dict[int, dict[str, tuple[str, np.ndarray]]] = {}
+
+    def add(self, span: Span, chunk: Chunk) -> None:
+        self.missing -= 1
+        for name, values in chunk.items():
+            if name.startswith(HISTORY):
+                _, row, key = name.split()
+                self.histories.setdefault(int(row), {})[key] = "point", values
+            else:
+                self.arrays[name][:, :, span.truth, span.start : span.stop] = values
+
+    def dataset(self) -> xr.Dataset:
+        """Along (result, reader, case), with H0's cases first. Histories lie along `point`."""
+        study, (systems, observers) = self.work.study, zip(*self.work.pairs, strict=True)
+        labels = {
+            "sees": [observer_named(name).sees for name in observers],
+            "method": [method.name for method in self.work.methods],
+            "tolerance": [method.limit(study.tolerance) for method in self.work.methods],
+        }
+        ratings = xr.Dataset(
+            {
+                k: (("result", "reader", "case"), v.reshape(*v.shape[:2], -1))
+                for k, v in self.arrays.items()
+            }
+            | {name: ("result", values) for name, values in labels.items()},
+            {"system": ("result", list(systems)), "observer": ("result", list(observers))},
+        )
+        if goal := study.task.goal:
+            ratings["utility"].attrs["curve"] = goal.curve
+        chains = [
+            xr.Dataset(h).expand_dims(chain_result=[row]) for row, h in self.histories.items()
+        ]
+        return ratings.merge(xr.concat(chains, "chain_result")) if chains else ratings
