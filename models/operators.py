@@ -122,14 +122,14 @@ class Projector(OperatorSystem):
     def forward(self, images: np.ndarray) -> np.ndarray:
         sums = np.zeros((len(self._rays[0]), len(images)))
         line_integrals(
-            np.ascontiguousarray(np.moveaxis(images, 0, -1), float), sums, *self._rays, False
+            np.array(np.moveaxis(images, 0, -1), float, order="C"), sums, *self._rays, False
         )
         return np.ascontiguousarray(sums.T).reshape(-1, *self.shape)
 
     def adjoint(self, data: np.ndarray) -> np.ndarray:
         maps = np.zeros((*self.size, len(data)))
         line_integrals(
-            maps, np.ascontiguousarray(data.reshape(len(data), -1).T, float), *self._rays, True
+            maps, np.array(data.reshape(len(data), -1).T, float, order="C"), *self._rays, True
         )
         return np.ascontiguousarray(np.moveaxis(maps, -1, 0))
 

@@ -21,7 +21,7 @@ def in_rows(
     ]
     batch = np.broadcast_shapes(tuple(batch), *(leading for leading, _ in splits))
     rows = [
-        np.array(np.broadcast_to(array, batch + core)).reshape(-1, *core)
+        np.broadcast_to(array, batch + core).reshape(-1, *core)
         for array, (_, core) in zip(arrays, splits, strict=True)
     ]
     result, count = np.asarray(function(*rows), float), len(rows[0])

@@ -26,7 +26,17 @@ def figure_count(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs)
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+NOTEBOOKS = [
+    pytest.param(
+        path,
+        id=path.stem,
+        marks=[pytest.mark.slow] * (path.stem in ("collimators", "park-clarkson")),
+    )
+    for path in sorted(ROOT.glob("notebooks/*.ipynb"))
+]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS)
 def test_a_notebook_draws_the_figures_it_was_saved_with(path, tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND")
     notebook = nbformat.read(path, as_version=4)

@@ -12,8 +12,8 @@ RESULTS = "results.nc"
 
 
 def write_results(results: xr.DataTree, path: Path) -> None:
-    with path.open("w+b") as file:  # through Python, so that a full disk is an ordinary error
-        results.to_netcdf(file, engine="h5netcdf")
+    # Python writes the bytes, so that a full disk is an ordinary error and not one inside HDF5.
+    path.write_bytes(results.to_netcdf(engine="h5netcdf"))
 
 
 def open_results(path: Path) -> xr.DataTree:

@@ -1,111 +1,35 @@
 """Contracts that every entry of the zoo must meet."""
 
+import cloudpickle
 import numpy as np
 import pymc as pm
 import pytest
 from scipy import stats
+from scipy.sparse import issparse
+from zoo_examples import EXAMPLES, VARIABLES, example
 
 from idealobs.inference.density import component_log_density
 from idealobs.inference.graph import log_density, log_likelihood
-from idealobs.models import CtImage, Task, simulate
+from idealobs.models import Task, simulate
+from idealobs.models.fitted import FittedPopulation
+from idealobs.models.mixture import NormalComponents
 from idealobs.models.space import QUANTITIES
 from idealobs.models.zoo import ZOO, entry_class, entry_name
 
-VARIABLES = ("water", "iodine")
-ROW, COLUMN = np.indices((100, 100)) - 49.5
-BODY = np.where(np.hypot(ROW, COLUMN) < 40, np.where(np.hypot(ROW - 9, COLUMN) < 9, 600, 30), -1000)
-SCAN = [CtImage(hu=BODY, pixel_mm=(2, 2))]
-FIT = {"rays": 2000, "mixture_components": 3}
-
-
-def unit_normal(x):
-    return stats.norm.logpdf(x).sum(-1)
-
-
-EXAMPLES = {
-    "object": {
-        "normal": {
-            "variables": VARIABLES,
-            "mean": [4, 0],
-            "covariance": [[25, 0.02], [0.02, 1e-4]],
-        },
-        "gaussian-mixture": {
-            "variables": VARIABLES,
-            "weights": [0.7, 0.3],
-            "means": [[3, 0], [60, 0.05]],
-            "covariances": [[[16, 0.02], [0.02, 1e-4]], [[400, -0.1], [-0.1, 4e-4]]],
-        },
-        "torso": {"patients": 2, "rays": 2000, "mixture_components": 3},
-        "ct-slice": {
-            "image": CtImage(hu=BODY, pixel_mm=(2, 2)),
-            "rays": 2000,
-            "mixture_components": 3,
-        },
-        "ct-series": {"images": SCAN * 3, **FIT},
-        "ct-pairs": {
-            "low": [CtImage(hu=np.where(BODY > 0, 1.3 * BODY, BODY), pixel_mm=(2, 2))],
-            "high": SCAN,
-            "energies_kev": (60, 100),
-            **FIT,
-        },
-        "material-maps": {
-            "maps": {"water": 1.0 * (BODY > 0), "iodine": 1e-5 * BODY.clip(0)},
-            "pixel_mm": 2,
-            **FIT,
-        },
-        "samples": {
-            "variables": VARIABLES,
-            "values": np.random.default_rng(0).normal([20, 0], [9, 0.01], (200, 2)),
-        },
-        "pymc": {"variables": VARIABLES, "function": lambda: pm.Gamma("x", 2, 1, shape=2)},
-        "black-box": {
-            "log_density": unit_normal,
-            "sampler": lambda rng, n: rng.normal(size=(n, 2)),
-        },
-        "lumpy": {"size": 8, "mean_lumps": 2, "lump_width": 2, "lump_magnitude": 1},
-    },
-    "signal": {
-        "gaussian": {"width": 1, "magnitude": 0.5, "center": [4, 4]},
-        "known": {"amounts": {"iodine": 0.02, "water": 3}},
-        "normal": {"variable": "water", "mean": 5, "sd": 4},
-        "disk": {"material": "iodine", "diameter_mm": 20, "concentration_mg_ml": 2},
-    },
-    "channels": {
-        **{name: {} for name in ("svd", "pls", "laguerre-gauss", "gabor", "dog")},
-        "matrix": {"matrix": np.eye(64)[:3]},
-    },
-    "system": {
-        "gaussian-blur": {"width": 1, "magnitude": 9, "noise": {"model": "poisson"}, "size": 8},
-        "pymc": {"function": lambda x: pm.StudentT("y", 4, mu=x[0], shape=3)},
-        "black-box": {
-            "log_density": lambda y, x: unit_normal(y - x[:, :1]),
-            "sampler": lambda rng, x: rng.normal(x[:, :1], size=(len(x), 3)),
-        },
-        "linear": {"matrix": [[1, 30], [1, -5], [0, 1]], "noise_sd": 0.4},
-        "spectral": {
-            "exposures": [
-                {"kvp": 80, "filters_mm": {"Al": 2.5}, "photons": 300},
-                {"kvp": 120, "filters_mm": {"Al": 2.5}, "photons": 1e5, "thresholds_kev": [20, 60]},
-            ]
-        },
-    },
-}
-
-
-def example(kind, name):
-    return entry_class(kind, name)(**EXAMPLES[kind][name])
-
 
 def on_quantities(kind):
-    """The entries whose objects are vectors. `test_lumpy.py` has the images' contracts, and
-    `test_general.py` those of users' code."""
-    spaces = {
-        name: getattr(example(kind, name), "space", example(kind, name)) for name in ZOO[kind]
-    }
+    """The zoo's own entries whose objects are vectors, of normal components if they are objects."""
+    entries = {name: example(kind, name) for name in ZOO[kind]}
+    if kind == "object":
+        return [
+            name
+            for name, entry in entries.items()
+            if isinstance(entry, NormalComponents | FittedPopulation)
+        ]
     return [
         name
-        for name, space in spaces.items()
-        if space.kind == QUANTITIES and not example(kind, name).code_digest
+        for name, entry in entries.items()
+        if QUANTITIES in entry.kinds and not entry.code_digest
     ]
 
 
@@ -117,8 +41,27 @@ def test_resolved_parameters_rebuild_the_entry(kind, name):
     entry = example(kind, name)
     assert entry_name(entry) == name
     resolved = entry.resolved()
-    code = {key: value for key, value in EXAMPLES[kind][name].items() if callable(value)}
+    code = {
+        key: value
+        for key, value in EXAMPLES[kind][name].items()
+        if callable(value) or issparse(value)
+    }
     assert type(resolved)(**resolved.model_dump(mode="json") | code) == resolved
+    assert cloudpickle.loads(cloudpickle.dumps(resolved)) == resolved
+
+
+@pytest.mark.parametrize("name", ZOO["object"])
+def test_every_population_is_a_pymc_model_that_simulates(name):
+    population = example("object", name).resolved()
+    with pm.Model() as model:
+        x = population.add("tissue")
+    assert (
+        model.free_RVs
+        and len(model.named_vars_to_dims["tissue"]) == x.ndim == population.space.ndim
+    )
+    drawn = population.examples(3)
+    assert drawn.ndim == 1 + x.ndim and not np.array_equal(drawn[0], drawn[1])
+    np.testing.assert_array_equal(drawn, population.examples(3))
 
 
 @pytest.mark.parametrize("name", on_quantities("object"))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from idealobs.studies import differences, run_study, runner, summarise
+from idealobs.studies import chunks, differences, run_study, summarise
 
 
 def test_the_protocols_rank_as_in_the_paper_and_are_calibrated(dual_energy):
@@ -38,5 +38,5 @@ def test_chunks_change_nothing(request, name, monkeypatch):
     study = request.getfixturevalue(name).changed(cases=150, observers=observers)
     study = study.changed(systems=dict(list(study.systems.items())[:1]))
     whole = run_study(study)
-    monkeypatch.setattr(runner, "CHUNK_CASES", 100)
+    monkeypatch.setattr(chunks, "CHUNK_CASES", 100)
     np.testing.assert_allclose(run_study(study)["log_lr"], whole["log_lr"], rtol=0, atol=1e-9)

@@ -1,0 +1,112 @@
+"""A real Dask scheduler and workers on loopback, which share no folder with the client."""
+
+import json
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import xarray as xr
+from distributed import Client
+
+from idealobs.studies import Runner, Search, StudyFile, Sweep, read_results, read_study, run_study
+
+DASK, LOCAL = (
+    Path(sys.executable).with_name("dask"),
+    ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"],
+)
+OWN_CODE = """
+cases = 20
+object = { model = "pymc", function = "mine:patients" }
+signal = { model = "known", amounts = { x1 = 0.5 } }
+systems.a = { model = "linear", matrix = [[1]], noise_sd = 1 }
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    with ExitStack() as stack:
+
+        def start(*words):
+            words = [DASK, *words, "--no-dashboard", "--scheduler-file", "s.json", *LOCAL]
+            process = stack.enter_context(
+                subprocess.Popen(words, cwd=folder, stderr=subprocess.DEVNULL)
+            )
+            stack.callback(process.kill)
+            return process
+
+        start("scheduler", "--port", "0")
+        workers = [start("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
+        client = stack.enter_context(Client(scheduler_file=folder / "s.json", timeout=60))
+        client.wait_for_workers(2, 60)
+        yield client, workers, json.loads((folder / "s.json").read_text())["address"]
+
+
+def test_the_command_sends_the_studys_own_code(cluster, cli):
+    Path("scale.py").write_text("def spread():\n    return 0.5\n")
+    Path("mine.py").write_text(
+        "import pymc, scale\npatients = lambda: pymc.Gamma('x', 2, scale.spread())"
+    )
+    Path("s.toml").write_text(OWN_CODE)
+    assert cli("run", "s.toml", "--out", "there", "--scheduler", cluster[2]).exit_code == 0
+    cli("run", "s.toml", "--out", "here")
+    xr.testing.assert_identical(read_results("there"), read_results("here"))
+    Path("mine.py").write_text("raise SystemExit('it ran')")
+    assert cli("report", "here").exit_code == 0 and "left out" in Path(
+        "here/report.html"
+    ).read_text("utf-8")
+
+
+def test_sweeps_and_searches_are_the_same(cluster, toy):
+    def build(angle):
+        return toy.changed(cases=300, systems={"a": toy.systems["30 deg"].changed(angle_deg=angle)})
+
+    for job in Sweep(build, {"angle": [10, 50, 90]}), Search(build, {"angle": (30, 10, 170)}):
+        xr.testing.assert_identical(job.run(cluster[0]), job.run())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    ["lumpy", "localization", "learned-prior", "classification", "tomography", "clustered-lumpy"],
+)
+def test_built_in_studies_are_the_same(cluster, name):
+    study = read_study(name).changed(cases=30)
+    there, here = run_study(study, cluster[0]), run_study(study)
+    xr.testing.assert_allclose(there["log_lr"], here["log_lr"], atol=1e-6)
+
+
+def test_a_worker_that_is_killed_changes_nothing(cluster):
+    (client, workers, _), study = cluster, StudyFile("dual-energy", cases=40_000).study()
+
+    def progress(done):
+        if done > 0.3:
+            workers[0].kill()
+
+    xr.testing.assert_identical(
+        run_study(study, Runner(client, progress=progress)), run_study(study)
+    )
+    assert len(client.nthreads()) == 1
+
+
+@pytest.mark.slow
+def test_local_workers(cli):
+    assert (
+        cli("run", "toy", "--out", "a", "--workers", 2).stdout
+        == cli("run", "toy", "--out", "b").stdout
+        != ""
+    )
+
+
+def test_an_unreachable_scheduler_is_named(cli, monkeypatch):
+    monkeypatch.setattr("idealobs.studies.cli.workers.CONNECT_SECONDS", 0.5)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        assert (
+            f"no Dask scheduler answers at {address}"
+            in cli("run", "toy", "--scheduler", address).stderr
+        )

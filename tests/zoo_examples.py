@@ -1,0 +1,128 @@
+"""A small example of every entry of the zoo. The contract tests and the manual's table use them."""
+
+import jax.numpy as jnp
+import numpy as np
+import pymc as pm
+from scipy import sparse, stats
+
+from idealobs.models import CtImage
+from idealobs.models.zoo import entry_class
+
+VARIABLES = ("water", "iodine")
+ROW, COLUMN = np.indices((100, 100)) - 49.5
+BODY = np.where(np.hypot(ROW, COLUMN) < 40, np.where(np.hypot(ROW - 9, COLUMN) < 9, 600, 30), -1000)
+SCAN = [CtImage(hu=BODY, pixel_mm=(2, 2))]
+TEXTURES = (
+    np.random.default_rng(0).normal(3, 0.1, (20, 8, 8)) * np.repeat([1, 2], 10)[:, None, None]
+)
+FIT = {"rays": 2000, "mixture_components": 3}
+
+
+def unit_normal(x):
+    return stats.norm.logpdf(x).sum(-1)
+
+
+EXAMPLES = {
+    "object": {
+        "normal": {
+            "variables": VARIABLES,
+            "mean": [4, 0],
+            "covariance": [[25, 0.02], [0.02, 1e-4]],
+        },
+        "gaussian-mixture": {
+            "variables": VARIABLES,
+            "weights": [0.7, 0.3],
+            "means": [[3, 0], [60, 0.05]],
+            "covariances": [[[16, 0.02], [0.02, 1e-4]], [[400, -0.1], [-0.1, 4e-4]]],
+        },
+        "torso": {"patients": 2, "rays": 2000, "mixture_components": 3},
+        "ct-slice": {
+            "image": CtImage(hu=BODY, pixel_mm=(2, 2)),
+            "rays": 2000,
+            "mixture_components": 3,
+        },
+        "ct-series": {"images": SCAN * 3, **FIT},
+        "ct-pairs": {
+            "low": [CtImage(hu=np.where(BODY > 0, 1.3 * BODY, BODY), pixel_mm=(2, 2))],
+            "high": SCAN,
+            "energies_kev": (60, 100),
+            **FIT,
+        },
+        "material-maps": {
+            "maps": {"water": 1.0 * (BODY > 0), "iodine": 1e-5 * BODY.clip(0)},
+            "pixel_mm": 2,
+            **FIT,
+        },
+        "samples": {
+            "variables": VARIABLES,
+            "values": np.random.default_rng(0).normal([20, 0], [9, 0.01], (200, 2)),
+        },
+        "pymc": {"variables": VARIABLES, "function": lambda: pm.Gamma("x", 2, 1, shape=2)},
+        "black-box": {
+            "log_density": unit_normal,
+            "sampler": lambda rng, n: rng.normal(size=(n, 2)),
+        },
+        "clustered-lumpy": {"size": 8, "mean_clusters": 3, "mean_blobs": 3, "cluster_sd": 2},
+        "power-law": {"size": 8, "mean": 3, "sd": 0.1},
+        "learned-fields": {"images": TEXTURES, "mixture_components": 2},
+        "fields": {
+            "weights": [1],
+            "means": np.ones((1, 8, 8)),
+            "spectra": np.full((1, 8, 5), 0.01),
+        },
+        "flow": {"variables": VARIABLES, "values": TEXTURES.reshape(-1, 2), "steps": 20},
+        "saved-flow": {
+            "variables": VARIABLES,
+            "centre": [9, 0],
+            "scale": [1, 1],
+            "weights": np.zeros(4344),
+        },
+        "generator": {"function": lambda z: 3 + jnp.outer(jnp.tanh(z), jnp.ones(8)), "latent": 8},
+        "lumpy": {"size": 8, "mean_lumps": 2, "lump_width": 2, "lump_magnitude": 1},
+    },
+    "signal": {
+        "gaussian": {"width": 1, "magnitude": 0.5, "center": [4, 4]},
+        "random-spot": {"centers": [[2, 2], [5, 5]], "widths": 1, "magnitudes": [0.5, 1]},
+        "known": {"amounts": {"iodine": 0.02, "water": 3}},
+        "normal": {"variable": "water", "mean": 5, "sd": 4},
+        "disk": {"material": "iodine", "diameter_mm": 20, "concentration_mg_ml": 2},
+    },
+    "estimate": {
+        "location": {"radius_px": 1},
+        "amount": {"variable": "iodine", "utility": "window", "margin": 0.01},
+    },
+    "channels": {
+        **{name: {} for name in ("svd", "pls", "laguerre-gauss", "gabor", "dog")},
+        "matrix": {"matrix": np.eye(64)[:3]},
+    },
+    "system": {
+        "gaussian-blur": {"width": 1, "magnitude": 9, "noise": {"model": "poisson"}, "size": 8},
+        "pymc": {"function": lambda x: pm.StudentT("y", 4, mu=x[0], shape=3)},
+        "black-box": {
+            "log_density": lambda y, x: unit_normal(y - x[:, :1]),
+            "sampler": lambda rng, x: rng.normal(x[:, :1], size=(len(x), 3)),
+        },
+        "projector": {
+            "views": 3,
+            "noise": {"model": "log-transmission", "photons": 1e4},
+            "size": 8,
+            "pixel_mm": 0.1,
+        },
+        "operator": {
+            "matrix": sparse.eye_array(10, 64),
+            "noise": {"model": "gaussian", "sd": 1},
+            "size": 8,
+        },
+        "linear": {"matrix": [[1, 30], [1, -5], [0, 1]], "noise_sd": 0.4},
+        "spectral": {
+            "exposures": [
+                {"kvp": 80, "filters_mm": {"Al": 2.5}, "photons": 300},
+                {"kvp": 120, "filters_mm": {"Al": 2.5}, "photons": 1e5, "thresholds_kev": [20, 60]},
+            ]
+        },
+    },
+}
+
+
+def example(kind, name):
+    return entry_class(kind, name)(**EXAMPLES[kind][name])
