@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import fft, ndimage
-from scipy.signal.windows import tukey
 
 from idealobs.inference.fields.evidence import Component
 from idealobs.models.ensemble import TaskEnsemble
@@ -79,7 +78,8 @@ class TextureEnsemble(TaskEnsemble):
         variance = np.mean([np.square(stack - mean).mean(0) for stack in stacks], 0)
         sd = np.sqrt(ndimage.gaussian_filter(variance, 3, mode="nearest")) + 1e-150
         # Without the taper, the edges would leak low frequencies over the whole spectrum.
-        taper = np.outer(*(tukey(side + 2, 0.7)[1:-1] for side in self.shape))
+        inward = ((0.5 - abs((np.arange(side) + 0.5) / side - 0.5)) / 0.35 for side in self.shape)
+        taper = np.outer(*(np.sin(np.pi / 2 * np.minimum(depth, 1)) ** 2 for depth in inward))
         spectra = (fft.rfft2(taper * (stack - mean) / sd, self._padded) for stack in stacks)
         power = np.mean([np.square(abs(spectrum)).mean(0) for spectrum in spectra], 0)
         return mean, sd, power / np.square(taper).sum()

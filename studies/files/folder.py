@@ -117,7 +117,11 @@ def _locked(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / LOCK, blocking=False):
-            yield
+            try:
+                yield
+            finally:
+                with suppress(OSError):  # FileLock notices a file that was removed under it
+                    (folder / LOCK).unlink()
     except Timeout:
         raise ValueError(
             f"another run is writing to {folder}; wait for it, or choose another folder"

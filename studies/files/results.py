@@ -1,5 +1,7 @@
 """`results.nc` and `summary.csv`."""
 
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +15,10 @@ RESULTS = "results.nc"
 
 def write_results(results: xr.DataTree, path: Path) -> None:
     # Python writes the bytes, so that a full disk is an ordinary error and not one inside HDF5.
-    path.write_bytes(results.to_netcdf(engine="h5netcdf"))
+    # Under a Dask client, xarray would ask its scheduler for a lock that nothing here needs.
+    dask = sys.modules.get("dask")
+    with dask.config.set(scheduler="synchronous") if dask else nullcontext():
+        path.write_bytes(results.to_netcdf(engine="h5netcdf"))
 
 
 def open_results(path: Path) -> xr.DataTree:

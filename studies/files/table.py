@@ -30,10 +30,11 @@ SEPARATORS = (";", "\t", "|", " ", ",")  # in order of preference, where two fit
 NUMBER = re.compile(
     r"[-+−]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|n/?a|null|#(n/a|[a-z/0]+[!?])"
     r"|[-+−]?\d{1,3}(\.\d{3})+(,\d+)?|[-+−]?\d{1,3}(,\d{3})+(\.\d+)?"
-    r"|[-+−]?\d{1,3}(['’\xa0\u202f]\d{3})+([.,]\d+)?",
+    r"|[-+−]?\d{1,3}([ '’\xa0\u202f]\d{3})+([.,]\d+)?",
     re.I,
 )
 SPLIT_NUMBERS = re.compile(r"[-+−\d.,eE ]*\d([;\t|][-+−\d.,eE ]*\d)+")
+SPACED = re.compile(r"\t\d{1,3} \d{3}\b|\d \d{3}([.,]\d+)?\t")  # 1 234 between tabs
 GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: a thousand and more, or one and a bit
 FOOTER = re.compile(r"(grand )?(total|sum|mean|average):?", re.I)
 
@@ -177,7 +178,7 @@ def _text(row: list[str]) -> str:
 
 def _text_rows(text: str, separator: str) -> Iterator[Row]:
     lines = (
-        line.replace("\t", " ").strip() if separator == " " else line
+        line.replace("\t", " ").strip() if separator == " " and not SPACED.search(line) else line
         for line in io.StringIO(text, newline=None)
     )
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)

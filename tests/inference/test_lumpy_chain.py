@@ -70,7 +70,7 @@ def test_the_kernels_likelihood_is_the_graphs(noise):
     outputs = [model.observedlogp, *model.replace_rvs_by_values([model["log_ratio"]])]
     evaluate = model.compile_fn(outputs, inputs=model.value_vars, mode="FAST_COMPILE")
     for lumps, count in zip(ladder.lumps, ladder.counts, strict=True):
-        theirs.append(evaluate({"x_count": count, "x_centres": lumps[:, :2]}))
+        theirs.append(evaluate({"x_count": count, "x_centres": lumps[:-1, :2]}))
     log_likelihood, log_ratio = np.array(theirs).T
     assert np.ptp(log_likelihood) > 5  # the rungs hold very different states
     assert np.ptp(ladder.fits[:, 0] - log_likelihood) < 0.01

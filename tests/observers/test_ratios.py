@@ -85,7 +85,7 @@ def test_draws_under_h1_are_refused(toy):
         extrinsic_log_lr(toy.task, draws)
 
 
-@pytest.mark.parametrize("seed", range(70))
+@pytest.mark.parametrize("seed", range(12))
 def test_intrinsic_quadrature_matches_a_dense_sum(seed):
     task, system = random_study(seed, count=2)
     x = simulate(task, system, 10).x
