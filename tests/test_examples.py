@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import generate
 import nbformat
 import pytest
 from nbclient import NotebookClient
@@ -19,6 +20,11 @@ def runnable(page):
 
 
 PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if runnable(page)]
+
+
+def test_the_generated_pages_are_current():
+    for name, write in generate.PAGES.items():
+        assert (ROOT / "docs" / name).read_text("utf-8") == write(), "run docs/generate.py"
 
 
 def figure_count(notebook):

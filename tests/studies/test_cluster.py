@@ -1,6 +1,7 @@
 """A real Dask scheduler and workers on loopback, which share no folder with the client."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -110,3 +111,21 @@ def test_an_unreachable_scheduler_is_named(cli, monkeypatch):
             f"no Dask scheduler answers at {address}"
             in cli("run", "toy", "--scheduler", address).stderr
         )
+
+
+@pytest.mark.slow
+def test_the_manuals_slurm_script_with_a_stand_in_for_sbatch(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "large-studies.md").read_text("utf-8")
+    script = page.split('title="slurm.py"\n')[1].split("```")[0]
+    for old, new in ("ib0", "lo"), ("jobs=20", "jobs=1"), ("1_000_000", "100"):
+        script = script.replace(old, new)
+    commands = {
+        "sbatch": 'setsid bash -c "$(cat $1)" >/dev/null 2>&1 & echo Submitted batch job $!',
+        "scancel": "kill -- -$1; true",
+    }
+    for name, text in commands.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+    path = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=path, check=True, timeout=200)
+    assert read_results(tmp_path / "results")["truth"].size == 200

@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from idealobs.studies import chunks, differences, run_study, summarise
+from idealobs.studies.builtin import FOLDER, samples
 
 
 def test_the_protocols_rank_as_in_the_paper_and_are_calibrated(dual_energy):
@@ -40,3 +42,9 @@ def test_chunks_change_nothing(request, name, monkeypatch):
     whole = run_study(study)
     monkeypatch.setattr(chunks, "CHUNK_CASES", 100)
     np.testing.assert_allclose(run_study(study)["log_lr"], whole["log_lr"], rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", samples.LESIONS_MG_ML)
+def test_the_built_in_tables_are_what_their_script_makes(name):
+    shipped = pd.read_csv(FOLDER / f"{name}.csv")
+    np.testing.assert_allclose(samples.table(name), shipped, rtol=1e-3, atol=2e-5)

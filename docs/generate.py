@@ -1,0 +1,229 @@
+"""Writes the pages that are made from the code, and the README's picture.
+
+uv run python docs/generate.py
+"""
+
+import inspect
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import import_module
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import numpy as np
+
+from idealobs.models import Dose, Task
+from idealobs.models.entry import Entry
+from idealobs.models.zoo import ZOO, entry_class
+from idealobs.observers.catalogue import OBSERVERS, fitting_methods, fitting_observers
+from idealobs.observers.methods import Method
+from idealobs.observers.training import Training
+
+DOCS = Path(__file__).parent
+MADE = "<!-- Made by docs/generate.py. -->"
+NOISES = {
+    "gaussian": {"sd": 1},
+    "poisson": {},
+    "transmission": {"photons": 1e4},
+    "log-transmission": {"photons": 1e4},
+}
+WORDS = {float: "number", int: "whole number", str: "text", np.ndarray: "array", Any: "anything"}
+BOUNDS = {"gt": "> {:g}", "ge": "≥ {:g}", "lt": "< {:g}", "le": "≤ {:g}"}
+TABLES = {
+    "object": "Objects",
+    "signal": "Signals",
+    "system": "Systems",
+    "estimate": "Estimates",
+    "channels": "Channels",
+}
+
+
+COMMON = ("intrinsic", "bke", "hotelling", "scanning-hotelling", "cho", "cio", "plug-in")
+ZOO_PAGE = """# The zoo
+
+{}
+
+Each row was found by trying a small example of every model; systems have their noise in brackets. A
+`random-spot` can be located, and any random signal's amount estimated. Other parameters can change
+a row: the needs of each method, below, decide.
+
+| objects | signal or task | systems | method of `ideal` | other observers include |
+|---|---|---|---|---|
+{}
+
+## Observers
+
+An observer uses the first of its methods whose needs are met.
+
+| name | sees | what it does | methods and their needs |
+|---|---|---|---|
+{}
+"""
+
+
+def row(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def names(values: Any) -> str:
+    return ", ".join(f"`{value}`" for value in values)
+
+
+def combinations() -> Iterator[tuple[str, str, str, str, str]]:
+    """Every object, signal and system that fit together, with what can observe them."""
+    sys.path.append(str(DOCS.parent / "tests"))
+    from zoo_examples import VARIABLES, example
+
+    objects = {name: example("object", name) for name in ZOO["object"]}
+    objects["black-box"] = objects["black-box"].changed(variables=VARIABLES)
+    systems = {}
+    for name in ZOO["system"]:
+        if not hasattr(system := example("system", name), "noise"):
+            systems[f"`{name}`"] = system
+        for noise, keys in NOISES.items() if hasattr(system, "noise") else ():
+            with suppress(ValueError):
+                systems[f"`{name}` ({noise})"] = system.changed(noise={"model": noise, **keys})
+    for (name, population), signal in product(objects.items(), [*ZOO["signal"], None]):
+        with suppress(ValueError):
+            task = (
+                Task.detection(population, example("signal", signal))
+                if signal
+                else Task(population, population)
+            )
+            for label, system in systems.items():
+                with suppress(ValueError):
+                    bound = task.bind(system)
+                    ideal = [method.name for method in fitting_methods("ideal", task, bound)]
+                    others = names(k for k in fitting_observers(task, bound) if k in COMMON)
+                    if ideal or others:
+                        what = f"`{signal}`" if signal else "two classes"
+                        yield f"`{name}`", what, label, ideal[0] if ideal else "none", others
+
+
+def zoo_page() -> str:
+    rows = list(combinations())
+    for column in 0, 2, 1:  # rows that differ in one column become one
+        merged = defaultdict(list)
+        for cells in rows:
+            merged[cells[:column], cells[column + 1 :]].append(cells[column])
+        rows = [(*before, ", ".join(cells), *after) for (before, after), cells in merged.items()]
+    methods = [
+        row(f"`{name}`", observer.sees, observer.about, "<br>".join(map(needs, observer.methods)))
+        for name, observer in OBSERVERS.items()
+    ]
+    tables = ("\n".join(lines) for lines in ([row(*cells) for cells in rows], methods))
+    return ZOO_PAGE.format(MADE, *tables)
+
+
+def needs(method: Method) -> str:
+    return f"**{method.name}**: {'; '.join(need.words for need in method.needs)}"
+
+
+def api_page() -> str:
+    lines = ["# API", MADE, "The [library page](library.md) shows these in use."]
+    for layer in "models", "inference", "observers", "studies":
+        package = import_module(f"idealobs.{layer}")
+        lines += [f"## idealobs.{layer}", package.__doc__ or ""]
+        lines += [f"::: {getattr(package, name).__module__}.{name}" for name in package.__all__]
+    return "\n\n".join(lines) + "\n"
+
+
+def described(kind: Any, parts: dict[str, type[Entry]], metadata: Any = ()) -> str:
+    """A type in words. The tables that it contains are added to `parts`."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        inner = [m for extra in arguments[1:] for m in getattr(extra, "metadata", [extra])]
+        return described(arguments[0], parts, [*metadata, *inner])
+    if origin is Literal:
+        return " or ".join(f'`"{value}"`' for value in arguments)
+    if origin is dict:
+        return f"table of {described(arguments[1], parts)}"
+    if origin is tuple:
+        items = described(arguments[0], parts)
+        return f"list of {items}" if arguments[-1] is ... else f"pair of {items}"
+    if arguments:
+        return " or ".join(described(a, parts, metadata) for a in arguments if a is not type(None))
+    if inspect.isclass(kind) and issubclass(kind, Entry):
+        parts[kind.__name__] = kind
+        return f"[{kind.__name__}](#{kind.__name__.lower()})"
+    limits = [
+        text.format(getattr(m, k)) for m in metadata for k, text in BOUNDS.items() if hasattr(m, k)
+    ]
+    word = WORDS.get(kind, {"Code": "`module:function`"}.get(kind.__name__, "file"))
+    return " ".join([word, " and ".join(limits)]).strip()
+
+
+def section(title: str, entry: type[Entry], parts: dict[str, type[Entry]]) -> str:
+    lines = [f"### {title}", "", inspect.cleandoc(entry.__doc__ or "").split(">>>")[0].strip(), ""]
+    lines += [row("key", "value", "default"), row(*["---"] * 3)]
+    for name, field in entry.model_fields.items():
+        if field.exclude:
+            continue
+        default = field.get_default(call_default_factory=True)
+        shown = "" if default in (None, (), {}) else f"`{getattr(default, 'model', default)}`"
+        shown = shown.replace(",)", ")").replace("(", "[").replace(")", "]").replace("'", '"')
+        value = (
+            "file"
+            if field.alias in ("file", "folder")
+            else described(field.annotation, parts, field.metadata)
+        )
+        lines.append(
+            row(f"`{field.alias or name}`", value, "required" if field.is_required() else shown)
+        )
+    return "\n".join([*lines, *(row(f"`{key}`", "text", "") for key in entry.also_accepts), ""])
+
+
+def reference_page() -> str:
+    parts: dict[str, type[Entry]] = {"Dose": Dose, "Training": Training}
+    lines = [
+        "# Study-file reference",
+        "",
+        MADE,
+        "",
+        "`model` picks one of these; [study files](study-files.md) has the layout.",
+        "",
+    ]
+    for kind, title in TABLES.items():
+        lines += [
+            f"## {title}",
+            "",
+            *(section(f"`{name}`", entry_class(kind, name), parts) for name in ZOO[kind]),
+        ]
+    lines, done = [*lines, "## Other tables", ""], set()
+    while waiting := [name for name in parts if name not in done]:
+        lines += [section(name, parts[name], parts) for name in waiting]
+        done.update(waiting)
+    return "\n".join(lines)
+
+
+def draw_picture() -> None:
+    from matplotlib import rc_context
+
+    from idealobs.observers import roc
+    from idealobs.studies import read_study, run_study
+    from idealobs.studies.report import figures, plots
+
+    study = read_study("dual-energy")
+    data = run_study(study).to_dataset()
+    curves = {
+        figures.result_name(data, k): roc(data["log_lr"][k, 0], data["truth"]) for k in (0, 3, 2, 1)
+    }
+    with rc_context(plots.STYLE):
+        figure, (left, right) = figures.panels(2, 3.4)
+        plots.plot_roc(left, curves)
+        plots.plot_spectra(
+            right,
+            dict(zip(["80 kVp", "140 kVp with tin"], study.imaging["80+140Sn"].beams, strict=True)),
+        )
+        figure.savefig(DOCS / "dual-energy.png", dpi=80, metadata={"Software": None})
+
+
+PAGES = {"zoo.md": zoo_page, "reference.md": reference_page, "api.md": api_page}
+
+if __name__ == "__main__":
+    for page, write in PAGES.items():
+        (DOCS / page).write_text(write(), "utf-8")
+    draw_picture()

@@ -1,0 +1,48 @@
+site_name: idealobs
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+exclude_docs: "*.py"
+validation:
+  anchors: warn
+  omitted_files: warn
+markdown_extensions:
+  - pymdownx.superfences
+  - tables
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            heading_level: 3
+            show_source: false
+            show_bases: false
+nav:
+  - index.md
+  - tutorial.md
+  - How to:
+      - protocols.md
+      - patients.md
+      - spectra.md
+      - own-model.md
+      - images-and-ratings.md
+      - harder-tasks.md
+      - large-studies.md
+      - library.md
+  - Methods:
+      - spectral.md
+      - lumpy.md
+      - papers.md
+  - Look up:
+      - zoo.md
+      - command-line.md
+      - study-files.md
+      - reference.md
+      - api.md
+      - benchmarks.md
+      - limits.md
+  - development.md
