@@ -1,7 +1,4 @@
-"""Speed and accuracy on lumpy backgrounds, beside the published method.
-
-uv run python benchmarks/lumpy.py
-"""
+"""Speed and accuracy on lumpy backgrounds, beside the published method."""
 
 import time
 from functools import partial
@@ -10,25 +7,21 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from baselines import seconds_per_case
-from timing import REFERENCE, command, header, row, seconds
+from timing import REFERENCE, commands, header, row, seconds
 
 FOLDER = REFERENCE / "lumpy"
 
 
-def commands(scratch: Path) -> None:
+def whole_commands(scratch: Path) -> None:
     score = ("score", FOLDER / "park.toml", FOLDER / "park.npy")
     jobs = {
         "`score`, 100 images, first ever": score,
         "`score`, 100 images": score,
         "`run lumpy`, first ever": ("run", "lumpy", "--out", scratch / "a"),
         "`run lumpy`": ("run", "lumpy", "--out", scratch / "b"),
-        "`run lumpy --cases 20000`": ("run", "lumpy", "--cases", 20_000, "--out", scratch / "c"),
         "`run park-clarkson`": ("run", "park-clarkson", "--out", scratch / "d"),
     }
-    header("command", "seconds", "peak MB")
-    for label, words in jobs.items():
-        elapsed, memory = command(*words, cache=scratch)
-        row(label, f"{elapsed:.1f}", f"{memory:.0f}")
+    commands(scratch, jobs)
 
 
 def reference_studies() -> None:
@@ -89,6 +82,6 @@ def other_tasks() -> None:
 
 if __name__ == "__main__":
     with TemporaryDirectory() as folder:
-        commands(Path(folder))
+        whole_commands(Path(folder))
     reference_studies()
     other_tasks()

@@ -1,9 +1,5 @@
-"""Speed and accuracy on spectral studies, beside the published method.
+"""Speed and accuracy on spectral studies, beside the published method."""
 
-uv run python benchmarks/spectral.py [SLICE.dcm]
-"""
-
-import sys
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,8 +12,7 @@ STUDIES = ("smooth", "needle", "thin", "low_dose", "high_dose")
 CASES = 10_000
 
 
-def commands(scratch: Path, ct_slice: str | None) -> None:
-    """First, because a child process reports its parent's memory if that is larger."""
+def commands(scratch: Path) -> None:
     baseline = seconds_per_case(REFERENCE / "spectral" / "smooth.toml")
     run = partial(command, cache=scratch)
     header("command", "seconds", "peak MB", "report MB", f"× baseline ({1e3 * baseline:.1f} ms)")
@@ -30,16 +25,7 @@ def commands(scratch: Path, ct_slice: str | None) -> None:
 
     time_run("`run dual-energy`, first ever", "dual-energy", CASES)
     time_run("`run dual-energy`", "dual-energy", CASES)
-    for cases in 100_000, 1_000_000:
-        time_run(f"`run dual-energy --cases {cases}`", "dual-energy", cases)
-    if ct_slice:
-        from idealobs.studies.builtin import STUDIES as BUILT_IN
-
-        text = BUILT_IN["dual-energy"].read_text().replace('"gaussian-mixture"', '"ct-slice"')
-        (scratch / "ct.toml").write_text(
-            text.replace("builtin:torso.json", str(Path(ct_slice).resolve()))
-        )
-        time_run("`run` on a DICOM slice", scratch / "ct.toml", CASES)
+    time_run("`run dual-energy --cases 100000`", "dual-energy", 100_000)
     stem = REFERENCE / "spectral" / "smooth"
     lines = stem.with_suffix(".counts.csv").read_text().splitlines(keepends=True)[1:]
     (scratch / "many.csv").write_text("".join(lines * 2500))
@@ -48,7 +34,6 @@ def commands(scratch: Path, ct_slice: str | None) -> None:
         "`score`, 400 cases": ("score", f"{stem}.toml", f"{stem}.counts.csv"),
         "`score`, 1,000,000 cases": ("score", f"{stem}.toml", scratch / "many.csv"),
         "`fit`": ("fit", "--out", scratch / "fit.json"),
-        "`--help`": ("--help",),
     }
     for label, words in others.items():
         time, memory = run(*words)
@@ -131,6 +116,6 @@ def other_work() -> None:
 
 if __name__ == "__main__":
     with TemporaryDirectory() as folder:
-        commands(Path(folder), sys.argv[1] if len(sys.argv) > 1 else None)
+        commands(Path(folder))
     reference_studies()
     other_work()
