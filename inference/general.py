@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,7 +14,6 @@ from idealobs.inference.joint import BLOCK, Joint
 from idealobs.inference.modes import CANDIDATES, ROUNDS, STARTS, Modes, find_modes, variational_fits
 from idealobs.inference.proposal import Proposal
 from idealobs.inference.results import CHAINS, Posterior, batch_tree, independence_chains
-from idealobs.models.checks import refuse
 from idealobs.models.drawing import case_stream, stream
 from idealobs.models.systems import System
 from idealobs.models.task import Task
@@ -33,6 +33,12 @@ class CorrectedLaplace:
 
     def __init__(self, task: Task, system: System) -> None:
         self.task, self.system = task, task.bind(system)
+        if (
+            task.goal
+            and len(task.signal_support()) > 1
+            and not (task.signal and task.signal.line(task.variables))
+        ):
+            raise ValueError("estimation by importance sampling needs a signal along a line")
         self.joints = [Joint(population, self.system) for population in task.populations]
         for joint in self.joints:
             if not joint.compiled:
@@ -62,10 +68,9 @@ class CorrectedLaplace:
                     self._chances(*pair, seed) for pair in zip(some, estimates, strict=True)
                 ]
         h0, h1 = found.mT
+        # No draw could produce such a case. Nothing is known of it, and its error says so.
         nowhere = (h0[0] == -np.inf) & (h1[0] == -np.inf)
-        refuse(
-            y, np.broadcast_to(nowhere, y.T.shape).T, "begins a case that neither class can produce"
-        )
+        h0[0, nowhere] = h1[0, nowhere] = 0
 
         def draw(cases: range, count: int) -> np.ndarray:
             assert posterior is not None
@@ -135,9 +140,13 @@ class CorrectedLaplace:
 class CorrectedVariational(CorrectedLaplace):
     """The same, with each mode's normal fitted by full-rank variational inference."""
 
-    def _modes(self, hypothesis: int, y: np.ndarray) -> list[Modes]:
-        if (compiled := self.joints[hypothesis].compiled) is None:
+    def __init__(self, task: Task, system: System) -> None:
+        super().__init__(task, system)
+        if not all(joint.compiled for joint in self.joints):
             raise ValueError("variational inference needs a model with JAX gradients")
+
+    def _modes(self, hypothesis: int, y: np.ndarray) -> list[Modes]:
+        compiled: Any = self.joints[hypothesis].compiled
         return variational_fits(compiled, super()._modes(hypothesis, y), y)
 
 

@@ -98,7 +98,7 @@ class Integral:
         particles, log_evidence = temper(self.densities, self.joint.pool, self.rng)
         if not np.isfinite(log_evidence):
             fallback = first or (modes.proposal and self._adapt(modes.proposal, FITS))
-            return fallback or Estimate(-np.inf, 0 if log_evidence < 0 else np.inf, SMC_ALONE, None)
+            return fallback or Estimate(-np.inf, np.inf, SMC_ALONE, None)
         proposal = Proposal.fit(particles, np.ones(len(particles)), 32, self.rng)
         second = self._adapt(
             proposal.blended(modes.proposal, 0.5) if modes.proposal else proposal, SMC_FIT

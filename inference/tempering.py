@@ -11,6 +11,7 @@ PARTICLES = 2048
 MAX_STAGES = 200
 MAX_MOVES = 40  # in a stage
 COMPONENTS = 8
+FEW = 50
 
 type Densities = Callable[[np.ndarray], np.ndarray]  # rows of z → the log prior and log likelihood
 
@@ -25,6 +26,9 @@ def temper(
     """
     z = pool[rng.choice(len(pool), PARTICLES, replace=False)]
     values, power, log_evidence = densities(z), 0.0, 0.0
+    if np.isfinite(values[1]).sum() < FEW:  # a narrow bounded likelihood: use all the prior's draws
+        z = np.resize(pool, (-(-len(pool) // PARTICLES) * PARTICLES, pool.shape[1]))
+        values = densities(z)
     for _ in range(MAX_STAGES):
         if (top := values[1].max()) == -np.inf:
             return z, -np.inf
@@ -33,7 +37,7 @@ def temper(
         log_evidence += step * top + np.log(weights.mean())
         power = 1 if step == 1 - power else power + step
         ticks = (np.arange(PARTICLES) + rng.random()) / PARTICLES * weights.sum()
-        chosen = np.minimum(np.searchsorted(weights.cumsum(), ticks), PARTICLES - 1)
+        chosen = np.minimum(np.searchsorted(weights.cumsum(), ticks), len(z) - 1)
         fitted = Proposal.fit(z, weights, COMPONENTS, rng)
         z, values = _moved(densities, z[chosen], values[:, chosen], power, fitted, rng)
         if power == 1:

@@ -12,7 +12,13 @@ from idealobs.models.batching import python_draws
 from idealobs.models.code import Function
 from idealobs.models.custom import AnyObject, AnySystem
 from idealobs.models.drawing import stream
+from idealobs.models.entry import checksum
 from idealobs.models.row_op import RowOp
+
+
+def _behaviour(log_densities: Any) -> str:
+    """A function may depend on more than its source, and no simulated case would show it."""
+    return checksum(np.asarray(log_densities, np.float32))
 
 
 class BlackBoxObject(AnyObject):
@@ -20,6 +26,11 @@ class BlackBoxObject(AnyObject):
 
     log_density: Function
     sampler: Function
+
+    @property
+    def code_digest(self) -> str:
+        x = self.examples(16)
+        return super().code_digest + _behaviour(self.log_density(x, **self.parameters))
 
     def _call(self, *inputs: TensorVariable) -> TensorVariable:
         return _variable(self, partial(self.sampler, **self.parameters))
@@ -31,6 +42,14 @@ class BlackBoxSystem(AnySystem):
 
     log_density: Function
     sampler: Function
+
+    @property
+    def code_digest(self) -> str:
+        if not self.example:
+            return super().code_digest
+        x = np.tile(self.example, (16, 1))
+        y = np.reshape(self.sampler(stream(0, "trial"), x, **self.parameters), (16, -1))
+        return super().code_digest + _behaviour(self.log_density(y, x, **self.parameters))
 
     def _call(self, *inputs: TensorVariable) -> TensorVariable:
         def rows(rng: np.random.Generator, count: int, x: np.ndarray) -> Any:

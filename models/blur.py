@@ -96,6 +96,8 @@ class GaussianBlur(System):
         return Blur(self.width, magnitude, self.noise)
 
     def at_dose(self, factor: float) -> Self:
+        if not self.noise.depends_on_mean:
+            raise ValueError("a blur has a dose only under Poisson noise")
         return self.changed(magnitude=factor * self.blur().magnitude, magnitude_per_width2=None)
 
     def checked(self, y: ArrayLike) -> np.ndarray:

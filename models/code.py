@@ -27,6 +27,7 @@ class Code:
     function: Callable[..., Any]
     name: str
     file: Path | None
+    helpers: bytes = b""  # the source of the user's modules that it imported
 
     def __call__(self, *arguments: Any, **parameters: Any) -> Any:
         try:
@@ -36,7 +37,7 @@ class Code:
 
     @property
     def source(self) -> bytes:
-        return self.file.read_bytes() if self.file else self.name.encode()
+        return self.helpers + (self.file.read_bytes() if self.file else self.name.encode())
 
 
 def _code(value: Any, info: ValidationInfo) -> Code:

@@ -5,11 +5,13 @@ import warnings
 from functools import cached_property
 from typing import Any, Self
 
+import joblib
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
-from pydantic import Field, model_validator
+from pydantic import Field, field_serializer, model_validator
+from pydantic_core import to_jsonable_python
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob import conditional_logp
 from pytensor.graph import clone_replace
@@ -31,6 +33,13 @@ class UsersCode(Entry):
     """`parameters` are passed to the user's functions by name."""
 
     parameters: dict[str, Any] = Field(default_factory=dict)
+
+    @field_serializer("parameters")
+    def _stated(self, parameters: dict[str, Any]) -> Any:
+        """Arrays and other objects are stated by their checksums."""
+        return to_jsonable_python(
+            parameters, fallback=lambda value: f"checksum {joblib.hash(value)}"
+        )
 
     @property
     def code_digest(self) -> str:

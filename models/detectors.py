@@ -20,6 +20,7 @@ from idealobs.models.response import Response, share_above
 from idealobs.models.spectra import Spectrum
 
 FWHM_IN_SDS = np.sqrt(8 * np.log(2))
+PASSING, SCATTERING = "photons that pass the sensor", "Compton scatter in the sensor"
 
 type Moment = Callable[[int], TensorVariable]  # k → the sum of Eᵏ over the recorded photons
 
@@ -69,7 +70,7 @@ class PhotonCounting(Entry):
     def omits(self) -> list[str]:
         sharing = [] if self.response else ["charge sharing", "K-escape"]
         blur = [] if self.response or self.resolution_fwhm_kev else ["finite energy resolution"]
-        escape = [] if self.response or self.sensor_mm else ["photons that pass the sensor"]
+        escape = [] if self.response else [SCATTERING if self.sensor_mm else PASSING]
         return ["pile-up", "dead time", "double counting", *sharing, *blur, *escape]
 
 
@@ -121,7 +122,7 @@ class EnergyIntegrating(Entry):
     @property
     def omits(self) -> list[str]:
         noise = [] if self.electronic_noise_kev else ["electronic noise"]
-        escape = [] if self.sensor_mm or self.layers else ["photons that pass the sensor"]
+        escape = [SCATTERING if self.sensor_mm or self.layers else PASSING]
         return ["Swank noise", "K-escape", "cross-talk", "afterglow", *noise, *escape]
 
 

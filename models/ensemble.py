@@ -1,6 +1,7 @@
 """The first two moments of a detection task's images: all that a linear observer needs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -77,6 +78,20 @@ def signal_images(task: Task, system: System, spots: np.ndarray) -> np.ndarray:
     return images
 
 
+def spot_templates(
+    task: Task, signals: np.ndarray, solve: Callable[[np.ndarray], np.ndarray], mean: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of K⁻¹s for each spot, and what to take from their outputs to get normal log LRs.
+
+    Spots that differ only in magnitude share one solve.
+    """
+    spots, flat = task.signal_support(), signals.reshape(len(signals), -1)
+    _, first, which = np.unique(spots[:, :3], True, True, axis=0)
+    scale = spots[:, 3] / spots[first, 3][which.ravel()]
+    templates = solve(signals[first]).reshape(len(first), -1)[which.ravel()] * scale[:, None]
+    return templates, templates @ mean.ravel() + np.vecdot(templates, flat) / 2
+
+
 @dataclass(frozen=True, eq=False)
 class TaskEnsemble(Ensemble):
     """For a spot in a background. `signals` has the image of each spot that may be there."""
@@ -111,12 +126,7 @@ class TaskEnsemble(Ensemble):
 
     @cached_property
     def _scanner(self) -> tuple[np.ndarray, np.ndarray]:
-        """Spots that differ only in magnitude share one solve."""
-        spots, flat = self.task.signal_support(), self.signals.reshape(len(self.signals), -1)
-        _, first, which = np.unique(spots[:, :3], True, True, axis=0)
-        solved = self.solve_each(self.signals[first]).reshape(len(first), -1)
-        templates = solved[which.ravel()] * (spots[:, 3] / spots[first, 3][which.ravel()])[:, None]
-        return templates, templates @ self.mean_background.ravel() + np.vecdot(templates, flat) / 2
+        return spot_templates(self.task, self.signals, self.solve_each, self.mean_background)
 
     def scan(self, images: np.ndarray) -> np.ndarray:
         """(image, spot): each spot's log LR if the images were normal, sᵀK⁻¹(y − b̄ − s/2)."""

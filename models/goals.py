@@ -6,10 +6,12 @@ likelihood ratio times that utility. Localisation is the case of a place and a u
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
+from scipy.sparse import csr_array
+from scipy.spatial import KDTree
 
 from idealobs.models.code import Function
 from idealobs.models.custom import UsersCode
@@ -30,23 +32,35 @@ class Goal(Entry):
     def utility(self, estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """From 0 to 1, for each row."""
 
+    def _worth(self, estimates: np.ndarray, values: np.ndarray) -> Any:
+        """The matrix of each estimate's utility for each true value."""
+        return np.array(
+            [self.utility(np.broadcast_to(one, values.shape), values) for one in estimates]
+        )
+
     def decider(self, support: np.ndarray, variables: tuple[str, ...]) -> Decide:
         """The function from each case's chances over the signal's `support` to its best estimate
-        and that one's expected utility. The estimates are values that the signal can take."""
+        and that one's expected utility. An estimate is a value that the signal can take, or the
+        midpoint of two neighbouring ones."""
         values, places = np.unique(self.parameter(support, variables), axis=0, return_inverse=True)
-        worth = np.array(
-            [self.utility(np.broadcast_to(one, values.shape), values) for one in values]
+        neighbours = KDTree(values).query(
+            values, range(1, min(3 ** values.shape[1], len(values)) + 1)
+        )[1]
+        midpoints = ((values[:, None] + values[neighbours]) / 2).reshape(-1, values.shape[1])
+        estimates = np.unique(midpoints, axis=0)
+        worth = self._worth(estimates, values)
+        own, others = (
+            (v - values.mean(0)) / (np.ptp(values, 0) + 1e-300) for v in (estimates, values)
         )
-        scaled = (values - values.mean(0)) / (np.ptp(values, 0) + 1e-300)
 
         def decide(chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             merged = np.zeros((len(values), len(chances)))
             np.add.at(merged, places.ravel(), chances.T)
             expected = worth @ merged
             # Of equally good estimates, take the one nearest the posterior mean.
-            nearness = 2 * scaled @ (scaled.T @ merged) - np.square(scaled).sum(1)[:, None]
+            nearness = 2 * own @ (others.T @ merged) - np.square(own).sum(1)[:, None]
             best = (expected + 1e-9 * nearness).argmax(0)
-            return values[best], expected[best, np.arange(len(chances))]
+            return estimates[best], expected[best, np.arange(len(chances))]
 
         return decide
 
@@ -65,6 +79,14 @@ class Location(Goal):
 
     def utility(self, estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
         return 1.0 * (np.linalg.norm(estimate - truth, axis=1) <= self.radius_px + 1e-9)
+
+    def _worth(self, estimates: np.ndarray, values: np.ndarray) -> Any:
+        near = KDTree(estimates).sparse_distance_matrix(
+            KDTree(values), self.radius_px + 1e-9, output_type="ndarray"
+        )
+        return csr_array(
+            (np.ones(len(near)), (near["i"], near["j"])), (len(estimates), len(values))
+        )
 
 
 class Amount(UsersCode, Goal):

@@ -54,7 +54,13 @@ class Measurer:
         if self.law is None:
             return np.asarray(self._draw(rng, objects), float)[wanted]
         # With the cases last, systems of different sizes share their first measurements' noise.
-        z = np.moveaxis(rng.standard_normal((*self.shape, len(objects))), -1, 0)[wanted]
+        slabs = np.array_split(
+            np.arange(count := np.prod(self.shape)), count * len(objects) // 2**22 + 1
+        )
+        z = np.vstack(
+            [rng.standard_normal((len(slab), len(objects)))[:, wanted].copy() for slab in slabs]
+        )
+        z = z.T.reshape(-1, *self.shape)
         parameters = (np.broadcast_to(v, z.shape) for v in self.parameters(objects[wanted]))
         return self.law.quantile(*parameters, np.ascontiguousarray(z))
 

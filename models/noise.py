@@ -4,7 +4,7 @@ Each kind turns the operator's output into y. Its `log_p` restates the PyMC dens
 any term in y alone, and a test holds the two equal.
 """
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pymc as pm
@@ -15,10 +15,23 @@ from pytensor.tensor import TensorVariable
 from idealobs.models.counts import Counts, check_counts
 from idealobs.models.entry import Entry
 
-Photons = Annotated[float, Field(gt=0, le=1e13)]
+
+class NoiseModel(Entry):
+    def at_dose(self, factor: float) -> Self:
+        raise ValueError("this noise has no dose to change")
 
 
-class GaussianNoise(Entry):
+class Beam(NoiseModel):
+    """`photons` in air, and electronic noise in photons."""
+
+    photons: Annotated[float, Field(gt=0, le=1e13)]
+    electronic_sd: NonNegativeFloat = 0
+
+    def at_dose(self, factor: float) -> Self:
+        return self.changed(photons=factor * self.photons)
+
+
+class GaussianNoise(NoiseModel):
     model: Literal["gaussian"] = "gaussian"
     depends_on_mean: ClassVar[bool] = False
     sd: PositiveFloat
@@ -46,7 +59,7 @@ class UnevenNoise(GaussianNoise):
     sd: Any  # for each measurement
 
 
-class PoissonNoise(Entry):
+class PoissonNoise(NoiseModel):
     model: Literal["poisson"] = "poisson"
     depends_on_mean: ClassVar[bool] = True
 
@@ -63,14 +76,12 @@ class PoissonNoise(Entry):
         check_counts(y)
 
 
-class Transmission(Entry):
+class Transmission(Beam):
     """y ~ Poisson(photons · exp(−l) + electronic_sd²) for a line integral l: the shifted Poisson
     model, which has the variance of a count plus electronic noise."""
 
     model: Literal["transmission"] = "transmission"
     depends_on_mean: ClassVar[bool] = True
-    photons: Photons
-    electronic_sd: NonNegativeFloat = 0
 
     def add(self, name: str, line: TensorVariable, **options: Any) -> TensorVariable:
         photons, sd = (
@@ -91,13 +102,11 @@ class Transmission(Entry):
         check_counts(y)
 
 
-class LogTransmission(Entry):
+class LogTransmission(Beam):
     """y = l + normal noise of variance (N + electronic_sd²) / N², with N = photons · exp(−l̄) for
     the population's mean line integral l̄: the usual model of CT data after the logarithm."""
 
     model: Literal["log-transmission"] = "log-transmission"
-    photons: Photons
-    electronic_sd: NonNegativeFloat = 0
 
     def through(self, line: np.ndarray) -> UnevenNoise:
         if abs(line).max() > 50:

@@ -1,7 +1,7 @@
 """The interface of a stochastic object model: a population of objects x."""
 
 from abc import abstractmethod
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -107,4 +107,8 @@ class PixelObject(ObjectModel):
         return Space((), self.size)
 
     def mean_image(self) -> np.ndarray:
+        return self._sample_mean
+
+    @cached_property
+    def _sample_mean(self) -> np.ndarray:
         return self.examples(200).mean(0)

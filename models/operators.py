@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from functools import cached_property
+from threading import Lock
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from idealobs.models.drawing import stream
 from idealobs.models.entry import checksum, read_named_file
-from idealobs.models.noise import AnyNoise, LogTransmission
+from idealobs.models.noise import AnyNoise, Beam, LogTransmission
 from idealobs.models.objects import ObjectModel, PixelObject
 from idealobs.models.projection import line_integrals
 from idealobs.models.row_op import linear_map
@@ -28,6 +29,8 @@ from idealobs.models.space import PIXELS, Size, Space
 from idealobs.models.systems import Imaging, System
 
 MAX_MEASUREMENTS = 2**20
+
+_one_at_a_time = Lock()  # a user's operator need not be safe in threads
 
 
 class OperatorSystem(System):
@@ -67,9 +70,9 @@ class OperatorSystem(System):
         return self._taking("size", space.field_of_view)
 
     def given(self, population: ObjectModel) -> Self:
-        needed = isinstance(self.noise, LogTransmission) and self.typical is None
-        if needed and isinstance(population, PixelObject):
-            return self.changed(typical=population.mean_image())
+        if isinstance(self.noise, LogTransmission) and isinstance(population, PixelObject):
+            typical = population.mean_image()
+            return self if np.array_equal(typical, self.typical) else self.changed(typical=typical)  # type: ignore[arg-type]
         return self
 
     def add(
@@ -84,9 +87,7 @@ class OperatorSystem(System):
         return values
 
     def at_dose(self, factor: float) -> Self:
-        if not hasattr(self.noise, "photons"):
-            return super().at_dose(factor)
-        return self.changed(noise=self.noise.changed(photons=factor * self.noise.photons))
+        return self.changed(noise=self.noise.at_dose(factor))
 
 
 class Projector(OperatorSystem):
@@ -106,9 +107,7 @@ class Projector(OperatorSystem):
 
     @property
     def _ray_noise(self) -> Any:
-        if not hasattr(self.noise, "photons"):
-            return self.noise
-        return self.noise.changed(photons=self.noise.photons / self.views)
+        return self.noise.at_dose(1 / self.views) if isinstance(self.noise, Beam) else self.noise
 
     @cached_property
     def _rays(self) -> tuple[np.ndarray, np.ndarray]:
@@ -177,7 +176,9 @@ class Operator(OperatorSystem):
         return super().on(space)
 
     def forward(self, images: np.ndarray) -> np.ndarray:
-        return np.asarray(self.matrix.matmat(images.reshape(len(images), -1).T)).T
+        with _one_at_a_time:
+            return np.array(self.matrix.matmat(images.reshape(len(images), -1).T)).T
 
     def adjoint(self, data: np.ndarray) -> np.ndarray:
-        return np.asarray(self.matrix.rmatmat(data.T)).T.reshape(-1, *self.size)
+        with _one_at_a_time:
+            return np.array(self.matrix.rmatmat(data.T)).T.reshape(-1, *self.size)

@@ -20,6 +20,7 @@ from idealobs.observers.methods import (
     DATA,
     EXPLICIT,
     KNOWN_SIGNAL,
+    NOISE_LAW,
     OBJECTS,
     SPOT,
     Method,
@@ -48,7 +49,7 @@ OBSERVERS = {
         "knows each case's background exactly. It is a ceiling that no real observer reaches.",
         (
             Method("closed form", (KNOWN_SIGNAL, EXPLICIT), partial(_bke, bke_observer)),
-            Method("closed form for each spot", (SPOT,), partial(_bke, bke_search)),
+            Method("closed form for each spot", (SPOT, NOISE_LAW), partial(_bke, bke_search)),
         ),
     ),
     **OBJECT_OBSERVERS,

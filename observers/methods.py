@@ -126,6 +126,7 @@ NO_GOAL = Need("nothing to estimate", lambda task, _: task.goal is None)
 LINE = Need(
     "a signal along a line", lambda task, _: bool(task.signal and task.signal.line(task.variables))
 )
+NOISE_LAW = Need("a blur or a linear operator", lambda _, system: system.noise_law() is not None)
 SPOT = Need("a spot in an image", lambda task, _: isinstance(task.signal, Spot))
 LUMPY = Need("a lumpy background seen through a Gaussian blur", is_lumpy)
 BLUR = Need("a Gaussian blur", lambda _, system: system.blur() is not None)

@@ -85,7 +85,9 @@ OBJECT_OBSERVERS = {
         "estimates the object by maximum likelihood, and then treats that estimate as exact.",
         (
             Method(
-                "maximum likelihood", (m.COMPONENTS, m.FEW_VARIABLES, m.LINE, m.NO_AGENTS), _plug_in
+                "maximum likelihood",
+                (m.COMPONENTS, m.FEW_VARIABLES, m.LINE, m.NO_AGENTS, m.UNIMODAL),
+                _plug_in,
             ),
         ),
     ),
@@ -101,7 +103,7 @@ OBJECT_OBSERVERS = {
         (
             Method(
                 "one Laplace fit, equation 19",
-                (m.COMPONENTS, m.NO_AGENTS),
+                (m.COMPONENTS, m.NO_AGENTS, m.UNIMODAL),
                 _algorithm_1,
                 random=True,
             ),

@@ -23,15 +23,13 @@ def plug_in(task: Task, system: System, y: np.ndarray) -> xr.Dataset:
         population_density(task.h0),
         task.signal_support(),
     )
-    x[:, parts.bounded] = np.maximum(
-        x[:, parts.bounded], parts.lower + support[:, parts.bounded].max().clip(0)
-    )
+    x[:, parts.bounded] = np.maximum(x[:, parts.bounded], parts.lower)
     terms = np.concatenate(
         [
             density((some[:, None] - support).reshape(-1, x.shape[1]))[0].reshape(len(some), -1)
             for some in np.array_split(x, len(x) // CASES_AT_ONCE + 1)
         ]
     )
-    terms += np.log(line.chances() + 1e-300)
+    terms = np.maximum(terms, -1e6) + np.log(line.chances() + 1e-300)
     log_lr = logsumexp(terms, 1) - density(x)[0]
     return with_chances(scores(log_lr, np.full(len(x), np.nan)), softmax(terms, 1))

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from idealobs.models.simulation import Simulator
+from idealobs.models.spots import Spot
 from idealobs.observers.catalogue import choose_method, observer_named
 from idealobs.studies.study import Pair, Study, digest
 
@@ -62,7 +63,8 @@ class Work:
     def spans(self) -> list[Span]:
         study = self.study
         shapes = [study.imaging[name].shape for name, _ in self.pairs if name]
-        sizes = map(chunk_size, [*shapes, study.task.h0.space.field_of_view or ()])
+        candidates = study.task.signal.spots.shape if isinstance(study.task.signal, Spot) else ()
+        sizes = map(chunk_size, [*shapes, study.task.h0.space.field_of_view or (), candidates])
         size = min(*sizes, *(method.cases_at_once or CHUNK_CASES for method in self.methods))
         starts = range(0, study.cases, size)
         return [Span(truth, k, min(k + size, study.cases)) for truth in (0, 1) for k in starts]

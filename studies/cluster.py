@@ -4,7 +4,6 @@ import pickle
 from collections.abc import Generator
 from concurrent.futures import CancelledError
 from functools import lru_cache
-from importlib.metadata import version
 from itertools import islice
 from threading import Lock
 from typing import Any
@@ -14,6 +13,7 @@ from distributed import KilledWorker, as_completed, get_worker
 
 from idealobs.models.threads import using_cores
 from idealobs.studies.chunks import Chunk, Rater, Span, Work
+from idealobs.studies.study import package_version
 
 QUEUED_PER_THREAD = 2
 
@@ -32,8 +32,8 @@ def on_workers(client: Any, jobs: list[tuple[Work, Span]]) -> Generator[Any]:
             if work not in sent:  # as a task, so that it outlives any worker that holds it
                 sent.clear()
                 payload = cloudpickle.dumps(work.portable)
-                sent[work] = client.submit(bytes, payload, key=f"study-{work.key}")
-            future = client.submit(_rate, version("idealobs"), sent[work], span, pure=False)
+                sent[work] = client.submit(bytes, payload)
+            future = client.submit(_rate, package_version(), sent[work], span, pure=False)
             running[future] = work, span
             finished.add(future)
 
@@ -55,7 +55,7 @@ def on_workers(client: Any, jobs: list[tuple[Work, Span]]) -> Generator[Any]:
 
 
 def _rate(wanted: str, payload: bytes, span: Span) -> Chunk:
-    if (own := version("idealobs")) != wanted:
+    if (own := package_version()) != wanted:
         raise ValueError(f"a worker has idealobs {own}, and the client {wanted}")
     with _one_at_a_time, using_cores(get_worker().state.nthreads):
         return _rater(payload)(span)

@@ -65,14 +65,20 @@ class Search:
         return self.build(**{name: start for name, (start, _, _) in self.ranges.items()})
 
     @cached_property
-    def system(self) -> str:
-        """The name of the system that the numbers change."""
-        starts = {name: start for name, (start, _, _) in self.ranges.items()}
-        before, changed = self.first.statement(), set()
+    def _nudged(self) -> dict[str, dict[str, Any]]:
+        """The study's statement with each number moved a little from its start."""
+        starts, statements = {name: start for name, (start, _, _) in self.ranges.items()}, {}
         for name, (start, low, high) in self.ranges.items():
             nudged = start + (high - low) * (1e-3 if start < (low + high) / 2 else -1e-3)
             with place(f"{name} = {nudged:g}"):
-                after = self.build(**starts | {name: nudged}).statement()
+                statements[name] = self.build(**starts | {name: nudged}).statement()
+        return statements
+
+    @cached_property
+    def system(self) -> str:
+        """The name of the system that the numbers change."""
+        before, changed = self.first.statement(), set()
+        for name, after in self._nudged.items():
             if after | {"systems": None} != before | {"systems": None}:
                 raise ValueError(f"only a system can be optimised, and {name} is not part of one")
             changed |= {k for k, table in after["systems"].items() if table != before["systems"][k]}
@@ -83,7 +89,7 @@ class Search:
     @cached_property
     def fingerprint(self) -> str:
         ends = {name: list(map(float, values)) for name, values in self.ranges.items()}
-        return digest(self.first.fingerprint, self.system, ends)
+        return digest(self.first.fingerprint, self.system, self._nudged, ends)
 
     def comparison(self, best: Mapping[str, float]) -> Study:
         """The study of two systems, `start` and `best`."""

@@ -4,11 +4,12 @@ import hashlib
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import numpy as np
 import xarray as xr
 from pydantic import Field, InstanceOf, PositiveFloat, model_validator
 
@@ -36,6 +37,16 @@ type Pair = tuple[str, str]  # a system and an observer
 
 def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+@cache
+def package_version() -> str:
+    """With a checksum of the source, so that an edited model is a different one."""
+    root = Path(__file__).parents[1]
+    files = sorted(
+        f for name in ("models", "inference", "observers") for f in (root / name).rglob("*.py")
+    )
+    return f"{version('idealobs')}+{digest([file.read_text('utf-8') for file in files])[:12]}"
 
 
 def _usual_observers(values: dict[str, Any]) -> tuple[str, ...]:
@@ -170,11 +181,16 @@ class Study(Entry):
             self.task.background,
             self.task.signal or self.task.h1,
             self.task.goal,
-            *self.systems.values(),
+            *self.imaging.values(),
         )
         code: list[Any] = [entry.code_digest for entry in entries if entry and entry.code_digest]
         if code:  # it may depend on more than its source, so some of its draws count too
             simulator = Simulator(self.task, list(self.imaging.values()), 0, "fingerprint")
             for x, *_, y in (simulator.draw(truth, 0, 64) for truth in (0, 1)):
                 code += [array.astype("f4").ravel()[:1024].tolist() for array in (x, *y)]
-        return digest(version("idealobs"), self.statement(), code)
+        if goal := self.task.goal:
+            values = goal.parameter(self.task.signal_support(), self.task.signal_variables)[:256]
+            code += [
+                goal.utility(values, values[np.full(len(values), k)]).tolist() for k in (0, -1)
+            ]
+        return digest(package_version(), self.statement(), code)

@@ -1,6 +1,7 @@
 """ROC statistics of a study's results."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -11,6 +12,7 @@ import xarray as xr
 from idealobs.observers.auc import (
     Difference,
     Roc,
+    compare,
     detectability,
     interval,
     roc,
@@ -42,7 +44,7 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
     """
     data, axes, rows = results.to_dataset(), swept(results), []
     truth, log_lrs, errors = (data[name].values for name in ("truth", "log_lr", "error"))
-    labels = {k: data[k].values for k in ("system", "observer", "sees", "method", "tolerance")}
+    labels = {k: data[k].values for k in ("system", "observer", "sees", "method")}
     bounds = data.get("cramer_rao_sd", xr.DataArray(np.full(log_lrs.shape[:-2], np.nan)))
     curve = data["utility"].attrs["curve"] if "utility" in data else None
     areas = [f"{curve}_area{end}" for end in ("", "_se", "_low", "_high")] if curve else []
@@ -52,6 +54,7 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
             continue
         row = {key: values[index[0]] for key, values in labels.items()}
         row |= {name: data[name].values[k] for name, k in zip(axes, index[1:], strict=True)}
+        row["tolerance"] = data["tolerance"].values[index]
         row |= auc_estimate(log_lr, truth)
         calibration, over = (
             calibration_slope(log_lr[0], truth),
@@ -133,15 +136,16 @@ def observer_differences(
 def _tests(data: xr.Dataset, label: str, pairs: Iterable[tuple[Any, Any]]) -> pd.DataFrame:
     log_lr, truth, names = data["log_lr"].values, data["truth"].values, data[label].values
     pairs = list(pairs)
-    auc, placements = {}, {}
-    for row in set(np.ravel(pairs)):  # one at a time, since a curve is four times its ratings' size
-        readers = [roc(reader, truth) for reader in log_lr[row]]
-        auc[row], placements[row] = np.mean([r.auc for r in readers]), readers.pop(0).placements
+    auc, curves = {}, {}
+    for row in set(np.ravel(pairs)):  # without the sorted ratings, which are half of a curve's size
+        readers = [
+            replace(roc(reader, truth), sorted_ratings=(truth, truth)) for reader in log_lr[row]
+        ]
+        auc[row], curves[row] = np.mean([curve.auc for curve in readers]), readers[0]
 
     def test(a: int, b: int) -> Difference:
         if log_lr.shape[1] == 1:
-            gaps = map(np.subtract, placements[a], placements[b])
-            return tested(float(auc[a] - auc[b]), standard_error(*gaps))
+            return compare(curves[a], curves[b])
         estimate = one_shot(log_lr[a], truth, minus=log_lr[b])
         return tested(estimate.value, estimate.se)
 

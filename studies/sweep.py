@@ -92,14 +92,16 @@ class Sweep:
             k: np.full((*head, first.readers, len(truth)), np.nan, t)
             for k, t in columns(first).items()
         }
-        arrays |= {name: np.full(head, np.nan) for name in ("cramer_rao_sd", *COLUMNS[2:7])}
+        arrays |= {
+            name: np.full(head, np.nan) for name in ("cramer_rao_sd", "tolerance", *COLUMNS[2:7])
+        }
         works, sources = self._plan()
         for number, rated in runner(client).rate_all([work for work, _, _ in works]):
             work, rows, point = works[number]
             rated = with_bounds(work.study, rated)
             if number == 0:  # it has every pair
                 labels = rated.drop_dims(CHAINS, errors="ignore")
-            for name in *columns(first), "cramer_rao_sd":
+            for name in *columns(first), "cramer_rao_sd", "tolerance":
                 arrays[name][rows, point] = rated[name]
             for row in rows:
                 for name, value in auc_estimate(arrays["log_lr"][row, point], truth).items():

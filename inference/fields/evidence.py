@@ -17,9 +17,10 @@ from threadpoolctl import threadpool_limits
 from idealobs.inference.fields.solver import Precision, inner
 from idealobs.inference.results import CHAINS, Posterior, batch_tree
 from idealobs.models.drawing import case_stream, stream
+from idealobs.models.ensemble import signal_images, spot_templates
 from idealobs.models.fields import filtered
 from idealobs.models.noise import GaussianNoise, Transmission
-from idealobs.models.spots import Spot, spot_image
+from idealobs.models.spots import Spot
 from idealobs.models.systems import Imaging, System
 from idealobs.models.task import Task
 from idealobs.models.threads import in_threads
@@ -27,7 +28,6 @@ from idealobs.models.threads import in_threads
 TOLERANCE = 0.05
 PROBES = (8, 32, 128, 512)
 VALUES_AT_ONCE = 2**18
-MAX_TEMPLATE_VALUES = 100_000_000
 RESAMPLES = 32
 NEWTON_GAIN = 1e-4
 
@@ -95,6 +95,21 @@ class Component:
                 return z, value, self.noise.slopes(y, line)[1]
         raise ValueError("no posterior mode was found: these data do not fit the system")
 
+    def draws(self, y: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Each solves for the mode with the prior's mean and the data both perturbed."""
+        (mode, _, weights), precision = self.mode(y[None]), self.precision
+        weights, starts = weights.clip(0), range(0, count, self.group)
+
+        def some(part: tuple[int, np.random.Generator]) -> np.ndarray:
+            size, own = min(self.group, count - part[0]), part[1]
+            noise = np.sqrt(weights) * own.standard_normal((size, *y.shape))
+            push = own.standard_normal((size, *self.mean.shape)) + precision.latent(noise)
+            return mode + precision.solve(push, weights, 1e-6)
+
+        with threadpool_limits(1):
+            z = np.concatenate(in_threads(some, zip(starts, rng.spawn(len(starts)), strict=True)))
+        return self.mean + filtered(precision.root, z)
+
     def log_dets(self, weights: np.ndarray, count: int) -> np.ndarray:
         """(case, probe). Every case and component has the same probes, so most of the error
         cancels."""
@@ -127,7 +142,7 @@ class FieldEvidence:
             raise ValueError(
                 "this needs Gaussian fields, and an operator with Gaussian or transmission noise"
             )
-        self.imaging, self.log_weights = imaging, [np.log(f.weights) for f in (h0, h1 or h0)]
+        self.log_weights = [np.log(f.weights) for f in (h0, h1 or h0)]
         self.components = [[Component(imaging, *parts) for parts in zip(*h0[1:], strict=True)], []]
         if h1:
             alike = self.components[0] if task.signal else [None] * len(h1.weights)
@@ -137,18 +152,8 @@ class FieldEvidence:
     @cached_property
     def templates(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each component: K⁻¹s for each possible signal, and the constant of its log ratio."""
-        spots, size = self.task.signal_support(), self.components[0][0].mean.shape
-        if len(spots) * len(self.components[0]) * np.prod(self.system.shape) > MAX_TEMPLATE_VALUES:
-            raise ValueError(f"{len(spots):,} possible signals are too many for images this large")
-        shapes, which = np.unique(spots[:, :3], axis=0, return_inverse=True)
-        seen = self.imaging.forward(spot_image(np.c_[shapes, np.ones(len(shapes))], size))
-        which, magnitude, templates = which.ravel(), spots[:, 3], []
-        for component in self.components[0]:
-            unit = component.whitened(seen).reshape(len(seen), -1)
-            constant = magnitude * (unit @ component.line.ravel())[which]
-            constant += magnitude**2 * inner(unit, seen)[which] / 2
-            templates.append((magnitude[:, None] * unit[which], constant))
-        return templates
+        signals = signal_images(self.task, self.system, self.task.signal_support())
+        return [spot_templates(self.task, signals, c.whitened, c.line) for c in self.components[0]]
 
     def __call__(
         self, y: ArrayLike, tolerance: float = TOLERANCE, posterior: Posterior | None = None
@@ -203,7 +208,7 @@ class FieldEvidence:
                 error[live] = 1.15 * ratio(terms(others, extra[live])).std(0, ddof=1)
                 if not len(live := live[error[live] > tolerance / 2]):
                     break
-            if self.imaging.noise.depends_on_mean:
+            if components[0].noise.depends_on_mean:
                 # Laplace's next term is the determinants' own, times about a ray's posterior
                 # variance.
                 spread = np.mean(1 / np.maximum(weights[0], 1), tuple(range(1, y.ndim)))
@@ -218,7 +223,6 @@ class FieldEvidence:
     def _draws(
         self, y: np.ndarray, shares: np.ndarray, count: int, wanted: Posterior
     ) -> np.ndarray:
-        """Each solves for the mode with the prior's mean and the data both perturbed."""
         if not (components := self.components[wanted.hypothesis]):
             raise ValueError("draws under H1 need a signal that is known exactly")
         rng, own = (
@@ -228,13 +232,6 @@ class FieldEvidence:
         chosen = rng.choice(len(components), CHAINS * count, p=own[wanted.hypothesis])
         x = np.empty((len(chosen), *components[0].mean.shape))
         for index in np.unique(chosen):
-            component, rows = components[index], np.flatnonzero(chosen == index)
-            (mode, _, weights), precision = component.mode(y[None]), component.precision
-            weights = weights.clip(0)
-            for some in np.array_split(rows, -(-len(rows) // component.group)):
-                noise = np.sqrt(weights) * rng.standard_normal((len(some), *y.shape))
-                push = rng.standard_normal(x[some].shape) + precision.latent(noise)
-                x[some] = component.mean + filtered(
-                    precision.root, mode + precision.solve(push, weights, 1e-6)
-                )
+            rows = np.flatnonzero(chosen == index)
+            x[rows] = components[index].draws(y, len(rows), rng)
         return x.reshape(CHAINS, count, *x.shape[1:])

@@ -10,6 +10,8 @@ import cloudpickle
 
 from idealobs.models.code import Code, failure
 
+_helpers: set[str] = set()  # users' modules that were imported from beside a study
+
 
 def read_code(name: str, folder: Path) -> Code:
     """`module:function` or `path.py:function`. A module in `folder` comes before installed ones."""
@@ -22,6 +24,8 @@ def read_code(name: str, folder: Path) -> Code:
     if where.endswith(".py"):
         file.stat()
     sys.path.insert(0, beside := str(file.parent if where.endswith(".py") else folder.resolve()))
+    for earlier in _helpers:
+        sys.modules.pop(earlier, None)
     before = set(sys.modules)
     try:
         if file.is_file():  # from its text each time, so that an edit always counts
@@ -35,10 +39,17 @@ def read_code(name: str, folder: Path) -> Code:
         raise ValueError(f"{name} cannot be loaded: {failure(error, file)}") from error
     finally:
         sys.path.remove(beside)
-    for new in [module, *map(sys.modules.get, sys.modules.keys() - before)]:
-        source = Path(getattr(new, "__file__", None) or "")
-        if source.is_relative_to(beside) and "site-packages" not in source.parts:
-            cloudpickle.register_pickle_by_value(new)  # workers do not have these files
+    helpers = b""
+    for new in sorted({module.__name__} | sys.modules.keys() - before):
+        source = Path(getattr(sys.modules[new], "__file__", None) or "")
+        if (
+            source.is_relative_to(beside)
+            and "site-packages" not in source.parts
+            and not new.startswith("idealobs")
+        ):
+            cloudpickle.register_pickle_by_value(sys.modules[new])  # workers lack these files
+            helpers += source.read_bytes()
+            _helpers.update({new} - {module.__name__})
     if not callable(function):
         raise ValueError(f"{name} is not a function")
-    return Code(function, name.strip(), Path(module.__file__) if module.__file__ else None)
+    return Code(function, name.strip(), Path(module.__file__) if module.__file__ else None, helpers)

@@ -76,8 +76,9 @@ def run_into(
         if isinstance(job, Search):
             study = job.comparison(results["search"]["best"].to_series().to_dict())
         _write(findings := Findings(results), study, folder, outputs)
-        (work / job.fingerprint).unlink(missing_ok=True)
-        shutil.rmtree(work, ignore_errors=True)
+        if not reused:
+            (work / job.fingerprint).unlink()
+            shutil.rmtree(work, ignore_errors=True)
     return Outcome(folder, findings, reused)
 
 

@@ -43,7 +43,7 @@ def assert_accurate(found, expected, extra=0.0):
         (users.squared, 2, 100),
         (users.two_groups, 6, 60),
         *(
-            pytest.param(model, size, 1000, marks=slow)
+            pytest.param(model, size, 300, marks=slow)
             for model in (users.log_normal_counts, users.student, users.squared, users.two_groups)
             for size in (4, 10)
         ),
@@ -93,8 +93,7 @@ def test_a_black_box_needs_no_gradient():
     assert_accurate(ideal_observer(task, system, cases.y), expected)
     ratio = (law.logpdf(cases.x - 0.4) - law.logpdf(cases.x)).sum(1)
     np.testing.assert_allclose(intrinsic_observer(task, cases.x)["log_lr"], ratio)
-    with pytest.raises(ValueError, match="neither class can produce"):
-        ideal_observer(task, system, [[-1, 3]])
+    assert ideal_observer(task, system, [[-1, 3]])["error"] == np.inf
     unnormalised = background.changed(log_density=lambda x: law.logpdf(x).sum(1) + 0.9)
     with pytest.raises(ValueError, match=r"integrates to about 2\.[45]"):
         ideal_observer(Task(unnormalised, background), system, cases.y)

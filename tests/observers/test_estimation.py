@@ -26,10 +26,18 @@ from idealobs.models import (
     Task,
     simulate,
 )
+from idealobs.models.space import BLOB_VARIABLES
 from idealobs.observers import compare, ideal_observer, observe, roc
 from idealobs.studies import read_study, run_study, summarise
 from idealobs.studies.summary import joint_curves
 
+CASES = {
+    "localization": 2500,
+    "estimation": 5000,
+    "tomography": 2000,
+    "learned-prior": 2500,
+    "classification": 10_000,
+}
 SPOTS = RandomSpot(centers=[[2, 2], [2, 7], [6, 3], [6, 8]], widths=[1, 1.4], magnitudes=[1, 1.6])
 
 
@@ -71,6 +79,14 @@ def test_a_known_background_gives_the_closed_form(noise):
     ).sum(-1)
     found = observe("bke", task, system, cases.y, cases.background)
     assert_is_the_closed_form(found, log_p[:, 1:] - log_p[:, :1], 1e-8)
+
+
+def test_an_answer_between_two_places_covers_both():
+    decide = Location(radius_px=1.5).decider(
+        SPOTS.changed(centers=[[2, 2], [2, 4], [8, 8]]).spots, BLOB_VARIABLES
+    )
+    estimate, worth = decide(np.repeat([[0.3, 0.3, 0.4]], 4, 1) / 4)
+    assert (estimate.tolist(), worth.tolist()) == ([[2, 3]], [pytest.approx(0.6)])
 
 
 def test_a_gaussian_background_gives_the_closed_form():
@@ -135,13 +151,9 @@ def test_estimation_is_honest_beats_the_plug_in_and_with_no_cost_is_detection():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", ["localization", "estimation", "tomography", "learned-prior", "classification"]
-)
+@pytest.mark.parametrize("name", CASES)
 def test_a_built_in_studys_ideal_observer_is_calibrated_and_unbeaten(name):
-    results = run_study(
-        read_study(name).changed(cases=1500 if name == "localization" else 5000, seed=3)
-    )
+    results = run_study(read_study(name).changed(cases=CASES[name], seed=3))
     summary, data = summarise(results), results.to_dataset()
     print(
         summary.filter(

@@ -1,9 +1,13 @@
 """Studies that name Python code."""
 
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from scipy import stats
 
+from idealobs.models import Amount, BlackBoxSystem
 from idealobs.studies import read_results
 
 MODULE = """
@@ -45,3 +49,19 @@ def test_code_beside_the_study_is_run_optimised_and_fingerprinted(cli):
     assert "different study" in cli("run", "a/best.toml", "--out", "b").stderr
     Path("work/mine.py").write_text(MODULE.replace("import pymc", "import pymd"))
     assert "ModuleNotFoundError at line 2 of mine.py" in cli("run", "work/study.toml").stderr
+
+
+def test_a_functions_hidden_state_changes_the_fingerprint(toy):
+    def study(margin, scale, weights):
+        goal = Amount(
+            variable="x2", function=lambda estimate, truth: abs(estimate - truth) < margin
+        )
+        system = BlackBoxSystem(
+            log_density=lambda y, x, unused: stats.norm.logpdf(y, x, scale).sum(1),
+            sampler=lambda rng, x, unused: rng.normal(x),
+            parameters={"unused": np.array(weights)},
+        )
+        return toy.changed(task=replace(toy.task, goal=goal), systems={"a": system})
+
+    settings = [(0.1, 1, [1]), (0.1, 1, [1]), (0.2, 1, [1]), (0.1, 2, [1]), (0.1, 1, [2])]
+    assert len({study(*values).fingerprint for values in settings}) == 4
