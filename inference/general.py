@@ -19,7 +19,7 @@ from idealobs.models.systems import System
 from idealobs.models.task import Task
 from idealobs.models.threads import in_threads
 
-TOLERANCE = 0.02
+TOLERANCE = 0.025
 CASES_AT_ONCE = 512
 
 

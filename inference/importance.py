@@ -113,10 +113,11 @@ class Integral:
         repeated = Estimate(
             logsumexp(runs) - np.log(len(runs)), _spread(runs), SMC_ALONE, second.proposal
         )
-        missed = repeated.log_evidence - second.log_evidence > 3 * np.hypot(
-            repeated.error, second.error
-        )
-        return repeated if missed or repeated.error < second.error else second
+        # An estimate that misses a mode is too low, and its own error cannot tell.
+        found = [estimate for estimate in (first, second, repeated) if estimate]
+        floor = max(estimate.log_evidence - 3 * estimate.error for estimate in found)
+        whole = [e for e in found if not e.log_evidence + 3 * e.error < floor]
+        return min(whole, key=lambda estimate: estimate.error)
 
     def _adapt(self, proposal: Proposal, effort: int) -> Estimate:
         sample, size = self.weigh(proposal, BLOCK), proposal.means.shape[1]

@@ -1,7 +1,7 @@
 """Each case's posterior modes, by Newton's method from many starts, and normal fits to them."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,7 @@ CANDIDATES = 16  # prior draws from which each start is picked
 SAME_MODE = 0.3  # the squared distance, in SDs, within which two peaks are one
 NEGLIGIBLE = 1e-6  # of the evidence
 NOTABLE = 1e-4
+WEAK_PRIOR = 0.02
 ELBO_DRAWS = 64
 ELBO_STEPS = 150
 
@@ -33,6 +34,7 @@ class Modes(NamedTuple):
     complete: bool
 
 
+@np.errstate(over="ignore")
 def find_modes(compiled: Partial, regions: np.ndarray, y: np.ndarray) -> list[Modes]:
     """`regions` is (round, start, candidate, latent); each start is its region's best candidate.
 
@@ -96,15 +98,24 @@ class _Census:
 def _peaks(compiled: Partial, regions: Array, y: Array) -> tuple[Array, Array, Array]:
     """(case, start, ...): the peak, its Laplace log mass or −∞, and its covariance's root."""
 
-    def log_joint(z: Array, y: Array) -> Array:
-        return jnp.add(*compiled(z, y))
+    def log_joint(z: Array, y: Array, prior_share: Array | float = 1.0) -> Array:
+        log_prior, log_likelihood = compiled(z, y)
+        return prior_share * log_prior + log_likelihood
 
     at_candidates = jax.vmap(jax.vmap(jax.vmap(log_joint, (0, None)), (0, None)), (None, 0))
     best = jnp.nan_to_num(at_candidates(regions, y), nan=-jnp.inf).argmax(-1)
     best = best.at[:, ::2].set(0)  # plain draws too, since the best ones favour the same modes
     starts = regions[jnp.arange(STARTS), best].reshape(-1, regions.shape[-1])
     repeated = jnp.repeat(y, STARTS, 0)
-    peak = maximise(lambda z: second_order(log_joint)(z, repeated), starts.T, 1e-3, max_steps=60)
+
+    def climb(z: Array, prior_share: Array) -> tuple[Array, Any]:
+        peak = maximise(lambda z: second_order(log_joint)(z, repeated, prior_share), z, 1e-3, 60)
+        return peak.x, peak
+
+    # Some starts first follow the data alone, to a mode that may lie far out in the prior's tail.
+    first = jnp.tile(jnp.where(jnp.arange(STARTS) % 4 == 3, WEAK_PRIOR, 1), len(y))
+    peaks = jax.lax.scan(climb, starts.T, jnp.stack([first, jnp.ones_like(first)]))[1]
+    peak = jax.tree.map(lambda both: both[1], peaks)
     roots = jnp.linalg.cholesky(jnp.moveaxis(peak.covariance, -1, 0))
     log_mass = peak.value - jnp.log(peak.pivots).sum(0) / 2
     good = peak.converged & jnp.isfinite(log_mass) & jnp.isfinite(roots).all((1, 2))

@@ -7,9 +7,9 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.distributions.shape_utils import change_dist_size
+from pymc.distributions.shape_utils import change_dist_size, rv_size_is_none
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
-from pytensor.graph import FunctionGraph, rewrite_graph, vectorize_graph
+from pytensor.graph import Apply, FunctionGraph, rewrite_graph, vectorize_graph
 from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.tensor import TensorVariable
@@ -42,19 +42,30 @@ def independent_draws(
             random and inputs[1] is node.inputs[1]
         ):
             return _looped(vector, count, given or {})  # such as a rejection sampler
-        if not random and inputs == node.inputs:
+        if random:
+            outputs = _batched_variable(node, inputs, count)
+        elif inputs == node.inputs:
             continue
-        new = (
-            inputs
-            if isinstance(node.op, ScalarFromTensor)
-            else _vectorize_node(node.op, node, *inputs)
-        )
-        outputs = getattr(new, "outputs", new)
-        if random and outputs[1].ndim == node.outputs[1].ndim:
-            outputs = change_dist_size(outputs[1], (count,), expand=True).owner.outputs
+        elif isinstance(node.op, ScalarFromTensor):
+            outputs = inputs
+        else:
+            outputs = getattr(new := _vectorize_node(node.op, node, *inputs), "outputs", new)
         batch.update(zip(node.outputs, outputs, strict=True))
     rows = batch.get(graph.outputs[0], graph.outputs[0])
     return rows if rows.ndim == 2 else pt.broadcast_to(rows, (count, *rows.shape))
+
+
+def _batched_variable(
+    node: Apply, inputs: list[TensorVariable], count: Any
+) -> list[TensorVariable]:
+    rng, size, *given = inputs
+    if given == node.inputs[2:]:
+        return change_dist_size(node.outputs[1], (count,), expand=True).owner.outputs
+    parameters = [
+        old[None] if new is old else new for new, old in zip(given, node.inputs[2:], strict=True)
+    ]
+    size = size if rv_size_is_none(size) else pt.concatenate([[count], size])
+    return node.op.make_node(rng, size, *parameters).outputs
 
 
 def _looped(vector: TensorVariable, count: Any, given: dict[Any, Any]) -> TensorVariable:

@@ -19,7 +19,7 @@ def detection(prior, amounts):
 
 def by_coordinate(law, log_likelihood, amounts, y):
     """Each coordinate's integral, on a grid that is even in the prior's normal scores."""
-    scores = np.linspace(-8, 8, 6001)
+    scores = np.linspace(-8, 8, 16_001)
     x = np.where(scores < 0, law.ppf(stats.norm.cdf(scores)), law.isf(stats.norm.sf(scores)))
     return sum(
         sign * logsumexp(log_likelihood(column[:, None], x + shift) - scores**2 / 2, -1)
