@@ -19,9 +19,10 @@ STARTS = 16
 ROUNDS = 48
 STARTS_PER_MODE = 16
 CANDIDATES = 16  # prior draws from which each start is picked
-SAME_MODE = 0.3  # the squared distance, in SDs, within which two peaks are one
+SAME_MODE = 4.0  # the squared distance, in SDs, within which two peaks are one
 NEGLIGIBLE = 1e-6  # of the evidence
 NOTABLE = 1e-4
+STEPS = (12, 30)
 WEAK_PRIOR = 0.02
 ELBO_DRAWS = 64
 ELBO_STEPS = 150
@@ -108,13 +109,16 @@ def _peaks(compiled: Partial, regions: Array, y: Array) -> tuple[Array, Array, A
     starts = regions[jnp.arange(STARTS), best].reshape(-1, regions.shape[-1])
     repeated = jnp.repeat(y, STARTS, 0)
 
-    def climb(z: Array, prior_share: Array) -> tuple[Array, Any]:
-        peak = maximise(lambda z: second_order(log_joint)(z, repeated, prior_share), z, 1e-3, 60)
+    def climb(z: Array, stage: tuple[Array, Any]) -> tuple[Array, Any]:
+        prior_share, steps = stage
+        peak = maximise(lambda z: second_order(log_joint)(z, repeated, prior_share), z, 0.03, steps)
         return peak.x, peak
 
     # Some starts first follow the data alone, to a mode that may lie far out in the prior's tail.
     first = jnp.tile(jnp.where(jnp.arange(STARTS) % 4 == 3, WEAK_PRIOR, 1), len(y))
-    peaks = jax.lax.scan(climb, starts.T, jnp.stack([first, jnp.ones_like(first)]))[1]
+    peaks = jax.lax.scan(
+        climb, starts.T, (jnp.stack([first, jnp.ones_like(first)]), jnp.array(STEPS))
+    )[1]
     peak = jax.tree.map(lambda both: both[1], peaks)
     roots = jnp.linalg.cholesky(jnp.moveaxis(peak.covariance, -1, 0))
     log_mass = peak.value - jnp.log(peak.pivots).sum(0) / 2
