@@ -33,10 +33,10 @@ def workers(folder: Path) -> None:
     from idealobs.studies import read_study, run_study
 
     studies = {
-        "`lumpy`, `ideal` alone, 1,500 pairs": read_study("lumpy").changed(
-            observers=["ideal"], cases=1500
+        "`lumpy`, `ideal` alone, 1,024 pairs": read_study("lumpy").changed(
+            observers=["ideal"], cases=1024
         ),
-        "`dual-energy`, 300,000 pairs": read_study("dual-energy").changed(cases=300_000),
+        "`dual-energy`, 160,000 pairs": read_study("dual-energy").changed(cases=160_000),
     }
     file, times = ("--scheduler-file", folder / "scheduler.json"), []
     start = partial(subprocess.Popen, stderr=subprocess.DEVNULL)
@@ -61,6 +61,6 @@ def workers(folder: Path) -> None:
 if __name__ == "__main__":
     start_up()
     with TemporaryDirectory() as name:
-        huge = "run", "dual-energy", "--cases", 10_000_000, "--out", Path(name, "a")
-        commands(Path(name), {"`run dual-energy --cases 10000000`": huge})
+        huge = "run", "toy", "--cases", 10_000_000, "--out", Path(name, "a")
+        commands(Path(name), {"`run toy --cases 10000000`": huge})
         workers(Path(name))

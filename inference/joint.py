@@ -12,11 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import scipy
 from jax import Array
 from jax.tree_util import Partial
 from pymc.pytensorf import replace_vars_in_graphs
-from scipy.cluster.vq import kmeans2
-from scipy.stats import rankdata
 
 from idealobs.inference.graph import to_jax
 from idealobs.models.batching import independent_draws, one_draw, row_function
@@ -117,7 +116,9 @@ class Joint:
         rng, regions = stream(0, "regions"), []
         for _ in range(rounds):
             points = rng.choice(self.pool, 2 * count * each, replace=False)
-            labels = kmeans2(rankdata(points, axis=0), count, minit="++", rng=rng)[1]
+            labels = scipy.cluster.vq.kmeans2(
+                scipy.stats.rankdata(points, axis=0), count, minit="++", rng=rng
+            )[1]
             regions.append(
                 [np.resize(points[labels == k], (each, points.shape[1])) for k in range(count)]
             )

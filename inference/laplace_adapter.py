@@ -10,11 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 import pymc as pm
 import xarray as xr
-from arviz_base import from_dict
 from jax import Array
 from jax.tree_util import Partial
 from numpy.typing import ArrayLike
-from pymc.backends.arviz import coords_and_dims_for_inferencedata
 from pymc.initial_point import make_initial_point_fn
 from pymc.util import get_default_varnames
 
@@ -43,6 +41,9 @@ def laplace(
     The group `posterior` has four chains of `draws` independent draws. The group `fit` has the
     `mode`, `covariance` and `log_evidence`, and whether the search `converged`.
     """
+    from arviz_base import from_dict
+    from pymc.backends.arviz import coords_and_dims_for_inferencedata
+
     model = pm.modelcontext(model)
     if discrete := [variable.name for variable in model.discrete_value_vars]:
         raise ValueError(f"Laplace needs continuous variables, and {', '.join(discrete)} is not")

@@ -4,10 +4,10 @@ import numba
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import scipy
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import PoissonRV
 from scipy.special import ndtr, pdtr
-from scipy.stats import poisson
 
 from idealobs.models.checks import refuse
 
@@ -72,5 +72,5 @@ def _expanded(mean: np.ndarray, z: np.ndarray) -> np.ndarray:
     unsure = np.floor(value - slack) != count
     count[unsure] -= pdtr(count[unsure] - 1, mean[unsure]) >= ndtr(z[unsure])
     beyond = value < 10  # where his error bound stops
-    count[beyond] = poisson.ppf(ndtr(z[beyond]), mean[beyond])
+    count[beyond] = scipy.stats.poisson.ppf(ndtr(z[beyond]), mean[beyond])
     return count

@@ -5,10 +5,10 @@ from typing import Annotated
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import scipy
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
-from scipy.stats import poisson
 
 from idealobs.models.objects import Lumps, ObjectModel
 from idealobs.models.space import BLOB_VARIABLES, Size, Space
@@ -59,5 +59,7 @@ class Lumpy(ObjectModel):
         return Space(BLOB_VARIABLES, self.size, self.lumps().slots + 1)
 
     def lumps(self) -> Lumps:
-        slots = int(poisson.isf(TAIL, self.mean_lumps)) + 1  # the last is reached less often
+        slots = (
+            int(scipy.stats.poisson.isf(TAIL, self.mean_lumps)) + 1
+        )  # the last is reached less often
         return Lumps(self.mean_lumps, slots, self.lump_width, self.lump_magnitude, self.offset)

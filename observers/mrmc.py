@@ -9,9 +9,9 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy.stats import kendalltau
 
 from idealobs.observers.auc import roc
 
@@ -107,4 +107,4 @@ def _concordance(a: np.ndarray, b: np.ndarray) -> float:
     untied_a, untied_b = ((len(a) ** 2 - counts @ counts) / 2 for counts in ties)
     if not (untied_a and untied_b):
         return 0.0
-    return kendalltau(a, b).statistic * np.sqrt(untied_a * untied_b)
+    return scipy.stats.kendalltau(a, b).statistic * np.sqrt(untied_a * untied_b)

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 import xarray as xr
 from scipy.optimize import NonlinearConstraint, minimize
-from scipy.stats import qmc
 
 from idealobs.models.drawing import stream
 from idealobs.observers.auc import expected_auc
@@ -125,7 +125,7 @@ class Search:
         start, low, high = np.array(list(self.ranges.values()), float).T
         decimals = (3 - np.floor(np.log10(high - low))).astype(int)  # as best.toml will state them
         trials = {tuple(start.tolist()): self._try(start, on.part(0, 0))}
-        scan = qmc.Sobol(len(start), rng=stream(self.first.seed, "scan")).random_base2(
+        scan = scipy.stats.qmc.Sobol(len(start), rng=stream(self.first.seed, "scan")).random_base2(
             int(np.ceil(np.log2(6 * len(start))))
         )
         budget = TRIALS_PER_NUMBER * len(start)

@@ -10,6 +10,8 @@ from idealobs.inference.lumpy.grid import INTERPOLATION_ERROR, cubic_weights, lu
 from idealobs.inference.lumpy.kernel import Fits, Start
 from idealobs.models.scene import Scene
 
+DECAY = np.exp(-(np.arange(22 * 16 + 1) + 0.5) / 16)
+
 
 class WhiteImage(NamedTuple):
     """Gaussian noise. The log likelihood is Σ_k ⟨y, L_k⟩ − ½ Σ_kl ⟨L_k, L_l⟩ in units of the noise.
@@ -50,14 +52,16 @@ class WhiteImage(NamedTuple):
         return h0 + change, h1 + change - signal_change
 
 
-@numba.njit(inline="always")
+@numba.njit(inline="always", fastmath=True)
 def _overlap(image: WhiteImage, y1: float, x1: float, y2: float, x2: float) -> float:
     exponent = image.falloff * ((y1 - y2) ** 2 + (x1 - x2) ** 2)
     if exponent > 22:
         return 0.0
     rows = _linear(image.row_overlap, (y1 + y2) / 2 * image.table_per_pixel)
     columns = _linear(image.column_overlap, (x1 + x2) / 2 * image.table_per_pixel)
-    return np.exp(-exponent) * rows * columns
+    index = int(16 * exponent)
+    t = exponent - (index + 0.5) / 16  # a table and a short series beat a call to the C library
+    return DECAY[index] * (1 - t * (1 - t * (0.5 - t * (1 / 6 - t / 24)))) * rows * columns
 
 
 @numba.njit(inline="always")

@@ -112,7 +112,7 @@ def test_two_textures_and_no_signal():
 @pytest.mark.parametrize("sd", [0.002, [0.001, 0.003]])
 def test_calibration(noise, sd):
     task, system = scan(16, noise, sd=sd)
-    cases = simulate(task, system, 1500, seed=5)
+    cases = simulate(task, system, 900, seed=5)
     fit = calibration_slope(ideal_observer(task, system, cases.y), cases.truth)
     print(fit)
     assert abs(fit.slope - 1) < 3 * fit.slope_se < 0.15

@@ -19,7 +19,7 @@ from idealobs.models import (
     Task,
     simulate,
 )
-from idealobs.observers import ideal_observer, roc
+from idealobs.observers import calibration_slope, expected_auc, ideal_observer, roc
 
 MIXTURE = GaussianMixture(
     variables=["water", "iodine"],
@@ -50,18 +50,19 @@ def test_a_flows_density_is_normalised_and_is_that_of_its_draws(flow):
 
 
 @pytest.mark.slow
-def test_a_flow_fitted_to_a_mixture_has_its_ideal_auc(flow, count=20_000):
-    signal, system = (
-        KnownSignal(amounts={"iodine": 0.8}),
-        Linear(matrix=[[1, 0.3], [0.2, 1]], noise_sd=0.3),
-    )
+def test_a_flow_fitted_to_a_mixture_has_its_ideal_auc(flow):
+    signal = KnownSignal(amounts={"iodine": 0.8})
+    system = Linear(matrix=[[1, 0.3], [0.2, 1]], noise_sd=0.3)
     learned, true = (Task.detection(population, signal) for population in (flow, MIXTURE))
-    cases = simulate(true, system, count)
-    aucs = [roc(ideal_observer(task, system, cases.y), cases.truth).auc for task in (true, learned)]
-    own = simulate(learned, system, count)
-    aucs.append(roc(ideal_observer(learned, system, own.y), own.truth).auc)
-    print(aucs)
-    assert abs(np.subtract(aucs, aucs[0])).max() < 0.01
+    many, own = simulate(true, system, 50_000), simulate(learned, system, 1500)
+    exact, found = (
+        roc(ideal_observer(true, system, many.y), many.truth).auc,
+        ideal_observer(learned, system, own.y),
+    )
+    fit = calibration_slope(found, own.truth)
+    print(exact, expected_auc(found["log_lr"]), fit)
+    assert abs(expected_auc(found["log_lr"]) - exact) < 0.01
+    assert abs(fit.slope - 1) < 3 * fit.slope_se < 0.15
 
 
 @pytest.mark.parametrize("shape", [(7,), (6, 5)])

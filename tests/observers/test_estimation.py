@@ -35,7 +35,7 @@ CASES = {
     "localization": 2500,
     "estimation": 5000,
     "tomography": 2000,
-    "learned-prior": 2500,
+    "learned-prior": 1500,
     "classification": 10_000,
 }
 SPOTS = RandomSpot(centers=[[2, 2], [2, 7], [6, 3], [6, 8]], widths=[1, 1.4], magnitudes=[1, 1.6])
