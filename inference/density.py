@@ -16,8 +16,9 @@ from idealobs.inference.batches import map_batches
 from idealobs.inference.prior import Prior
 from idealobs.models.batching import row_function
 from idealobs.models.components import Components
+from idealobs.models.line import Line
 from idealobs.models.objects import ObjectModel
-from idealobs.models.signals import Line, WithSignal
+from idealobs.models.signals import WithSignal
 
 NODES = (20, 32)
 PANELS = (2, 4, 16, 64, 512)  # of a composite rule, for a density of unknown shape

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import fft, ndimage
 
-from idealobs.inference.fields.evidence import Component
+from idealobs.inference.fields.component import Component
 from idealobs.models.ensemble import TaskEnsemble
 from idealobs.models.fields import filtered
 from idealobs.models.measuring import mean_measurer

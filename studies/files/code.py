@@ -42,11 +42,8 @@ def read_code(name: str, folder: Path) -> Code:
     helpers = b""
     for new in sorted({module.__name__} | sys.modules.keys() - before):
         source = Path(getattr(sys.modules[new], "__file__", None) or "")
-        if (
-            source.is_relative_to(beside)
-            and "site-packages" not in source.parts
-            and not new.startswith("idealobs")
-        ):
+        own = Path(beside, new.partition(".")[0])
+        if source in (file, own.with_suffix(".py")) or source.is_relative_to(own):
             cloudpickle.register_pickle_by_value(sys.modules[new])  # workers lack these files
             helpers += source.read_bytes()
             _helpers.update({new} - {module.__name__})

@@ -1,0 +1,100 @@
+"""One Gaussian field seen through a system: its modes, log determinants and posterior draws."""
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from idealobs.inference.fields.solver import Precision, inner
+from idealobs.models.drawing import stream
+from idealobs.models.fields import filtered
+from idealobs.models.systems import Imaging
+from idealobs.models.threads import in_threads
+
+VALUES_AT_ONCE = 2**18
+NEWTON_GAIN = 1e-4
+
+
+class Component:
+    """One Gaussian field, seen through the system."""
+
+    def __init__(
+        self,
+        imaging: Imaging,
+        mean: np.ndarray,
+        spectrum: np.ndarray,
+        like: "Component | None" = None,
+    ) -> None:
+        self.mean, self.noise, self.line = mean, imaging.noise, imaging.forward(mean[None])
+        self.weights = self.noise.slopes(self.line, self.line)[2]
+        self.precision: Precision = (
+            like.precision if like else Precision(imaging, spectrum, self.weights[0])
+        )
+        self.group = max(1, min(32, VALUES_AT_ONCE // max(self.line.size, mean.size)))
+        self._shared: dict[int, np.ndarray] = like._shared if like else {}
+
+    def whitened(self, data: np.ndarray) -> np.ndarray:
+        """K⁻¹ data under Gaussian noise, where K is the data's covariance."""
+
+        def some(start: int) -> np.ndarray:
+            weighted = self.weights * data[start : start + self.group]
+            z = self.precision.solve(self.precision.latent(weighted), self.weights, 1e-12)
+            return weighted - self.weights * self.precision.data(z)
+
+        return np.concatenate(in_threads(some, range(0, len(data), self.group)))
+
+    def mode(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each case: z at the posterior mode, the log joint there, and the curvature W."""
+
+        def log_joint(z: np.ndarray, line: np.ndarray, y: np.ndarray) -> np.ndarray:
+            with np.errstate(all="ignore"):
+                return self.noise.log_p(y, line).reshape(len(y), -1).sum(1) - inner(z, z) / 2
+
+        z, line = np.zeros((len(y), *self.mean.shape)), np.repeat(self.line, len(y), 0)
+        value, live = log_joint(z, line, y), np.arange(len(y))
+        for _ in range(200):
+            slope, _, fisher = self.noise.slopes(y[live], line[live])
+            gradient = self.precision.latent(slope) - z[live]
+            step = self.precision.solve(
+                gradient, fisher, 1e-2 if self.noise.depends_on_mean else 1e-6
+            )
+            gain, change = inner(step, gradient) / 2, self.precision.data(step)
+            for _ in range(40):
+                trial = log_joint(z[live] + step, line[live] + change, y[live])
+                if not (worse := ~(trial >= value[live]) & (gain > NEWTON_GAIN)).any():
+                    break
+                step[worse] /= 2
+                change[worse] /= 2
+            z[live], line[live], value[live] = z[live] + step, line[live] + change, trial
+            if not len(live := live[gain > NEWTON_GAIN]):
+                return z, value, self.noise.slopes(y, line)[1]
+        raise ValueError("no posterior mode was found: these data do not fit the system")
+
+    def draws(self, y: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Each solves for the mode with the prior's mean and the data both perturbed."""
+        (mode, _, weights), precision = self.mode(y[None]), self.precision
+        weights, starts = weights.clip(0), range(0, count, self.group)
+
+        def some(part: tuple[int, np.random.Generator]) -> np.ndarray:
+            size, own = min(self.group, count - part[0]), part[1]
+            noise = np.sqrt(weights) * own.standard_normal((size, *y.shape))
+            push = own.standard_normal((size, *self.mean.shape)) + precision.latent(noise)
+            return mode + precision.solve(push, weights, 1e-6)
+
+        with threadpool_limits(1):
+            z = np.concatenate(in_threads(some, zip(starts, rng.spawn(len(starts)), strict=True)))
+        return self.mean + filtered(precision.root, z)
+
+    def log_dets(self, weights: np.ndarray, count: int) -> np.ndarray:
+        """(case, probe). Every case and component has the same probes, so most of the error
+        cancels."""
+        probes = 2.0 * stream(0, "probes").integers(2, size=(count, *self.mean.shape)) - 1
+        if not self.noise.depends_on_mean:
+            if count not in self._shared:
+                groups = np.array_split(probes, -(-count // self.group))
+                self._shared[count] = np.concatenate(
+                    [self.precision.log_dets(p, self.weights) for p in groups]
+                )
+            return np.tile(self._shared[count], (len(weights), 1))
+        cases, picks = np.divmod(np.arange(len(weights) * count), count)
+        parts = [slice(start, start + self.group) for start in range(0, len(cases), self.group)]
+        estimates = [self.precision.log_dets(probes[picks[p]], weights[cases[p]]) for p in parts]
+        return np.concatenate(estimates).reshape(-1, count)
