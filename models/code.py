@@ -1,7 +1,6 @@
 """A user's Python function, as a parameter of a model."""
 
 import inspect
-import os
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
-from idealobs.models.entry import read_named_file
+from idealobs.models.entry import path_from, read_named_file
 
 
 def failure(error: Exception, file: Path | None) -> str:
@@ -59,8 +58,7 @@ def _stated(code: Code, info: SerializationInfo) -> str:
     there."""
     if not (info.context and code.file) or "site-packages" in code.file.parts:
         return code.name
-    path = Path(os.path.relpath(code.file, Path(info.context).resolve()))
-    return f"{path.as_posix()}:{code.name.rpartition(':')[2]}"
+    return f"{path_from(info.context, code.file)}:{code.name.rpartition(':')[2]}"
 
 
 Function = Annotated[Code, PlainValidator(_code), PlainSerializer(_stated)]

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import os
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -123,6 +124,11 @@ def read_named_file(kind: str, info: ValidationInfo, *names: Any, **options: Any
     if not info.context:
         raise ValueError(f"only a study file can name a file; use read_{kind}({names[0]!r})")
     return info.context[kind](*names, **options)
+
+
+def path_from(folder: Path, file: Path) -> str:
+    """How a study file in that folder names the file."""
+    return Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
 
 
 def from_file(kind: str) -> BeforeValidator:

@@ -12,6 +12,7 @@ from pydantic import (
     Field,
     PlainSerializer,
     PositiveFloat,
+    SerializationInfo,
     ValidationInfo,
     field_validator,
 )
@@ -20,7 +21,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from idealobs.models.drawing import stream
-from idealobs.models.entry import checksum, read_named_file
+from idealobs.models.entry import checksum, path_from, read_named_file
 from idealobs.models.noise import AnyNoise, Beam, LogTransmission
 from idealobs.models.objects import ObjectModel, PixelObject
 from idealobs.models.projection import line_integrals
@@ -133,7 +134,10 @@ class Projector(OperatorSystem):
         return np.ascontiguousarray(np.moveaxis(maps, -1, 0))
 
 
-def _checksum(operator: LinearOperator) -> str:
+def _stated(operator: LinearOperator, info: SerializationInfo) -> str:
+    """By its checksum, or with a folder as the context, by the path of its file from there."""
+    if info.context and (file := getattr(getattr(operator, "A", None), "file", None)):
+        return path_from(info.context, file)
     probe = operator.matvec(stream(0, "probe").normal(size=operator.shape[1]))
     return f"{operator.shape} {checksum(np.asarray(probe, np.float32))}"
 
@@ -146,7 +150,7 @@ class Operator(OperatorSystem):
 
     model_config = ConfigDict(validate_by_name=True)
 
-    matrix: Annotated[LinearOperator, Field(alias="file"), PlainSerializer(_checksum)]
+    matrix: Annotated[LinearOperator, Field(alias="file"), PlainSerializer(_stated)]
 
     @field_validator("matrix", mode="before")
     @classmethod

@@ -42,6 +42,11 @@ class Space:
     def ndim(self) -> int:
         return 2 if self.field_of_view else 1
 
+    def __str__(self) -> str:
+        if self.field_of_view:
+            return "{}, {} × {}".format(self.kind, *self.field_of_view)
+        return f"({', '.join(self.variables)})"
+
     def dims(self, name: str, leading: tuple[str, ...]) -> tuple[str, ...]:
         """Label the dimensions of the object `name` in the current model, after `leading`."""
         model = pm.modelcontext(None)

@@ -35,13 +35,13 @@ class Task:
     goal: "Goal | None" = None
 
     def __post_init__(self) -> None:
-        if self.goal:
-            self.goal.parameter(self.signal_support(), self.signal_variables)
+        values = self.goal and self.goal.parameter(self.signal_support(), self.signal_variables)
+        if values is not None and not np.ptp(values, 0).any():
+            raise ValueError("that is the same in every signal, so there is nothing to estimate")
         if self.h0.space != self.h1.space:
             raise ValueError(
                 "both populations need the same variables in the same order, and the same size, "
-                f"not ({', '.join(self.h0.space.variables)}) and "
-                f"({', '.join(self.h1.space.variables)})"
+                f"not {self.h0.space} and {self.h1.space}"
             )
 
     @classmethod

@@ -74,10 +74,12 @@ def choose_method(name: str, task: Task, system: System | None) -> Method:
         raise ValueError(f"the observer {name!r} needs a system")
     if methods := fitting_methods(name, task, system):
         return methods[0]
-    options = "; or ".join(" and ".join(need.words for need in m.needs) for m in observer.methods)
+    lacking = (next(n.words for n in m.needs if not n.met(task, system)) for m in observer.methods)
+    options = "; ".join(dict.fromkeys(lacking))
     others = ", ".join(fitting_observers(task, system)) or "none"
     raise ValueError(
-        f"the observer {name!r} cannot do this task: it needs {options}. These can: {others}"
+        f"the observer {name!r} cannot do this task: each of its methods lacks something: "
+        f"{options}. These can: {others}"
     )
 
 

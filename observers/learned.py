@@ -88,7 +88,11 @@ class LearnedCio:
             flat = batch.reshape(len(batch), -1)
             outputs.append(flat @ templates.T)
             if noise.depends_on_mean:
-                refuse(batch, batch < 0, "is negative, and a mean count cannot be")
+                refuse(
+                    batch,
+                    batch < 0,
+                    "is negative, and a mean count cannot be; raise the population's mean",
+                )
                 sketches.append(_sketch(templates, np.maximum(flat - deficit, 0), rng))
         shared = np.array(
             [_root(templates, noise.variance(mean)) for mean in (deficit, deficit + flat_signal)]

@@ -13,6 +13,7 @@ from idealobs.models.entry import unknown
 from idealobs.models.spectral import Spectral
 from idealobs.models.systems import System
 from idealobs.observers.auc import expected_auc
+from idealobs.studies.errors import place
 from idealobs.studies.runner import runner
 from idealobs.studies.study import Study
 
@@ -67,7 +68,8 @@ def matching_dose(study: Study, system: str, target: str, client: Any = None) ->
         groups = [log_lr, *(log_lr[k::GROUPS] for k in range(GROUPS))]
         return np.log([max(1 - expected_auc(group), 1e-15) for group in groups])
 
-    study.imaging[system].at_dose(1)  # a system without a dose fails here, before any work
+    with place(f"system {system!r}"):
+        study.imaging[system].at_dose(1)  # a system without a dose fails here, before any work
     goal = log_misses(study.imaging[target])
     if goal[0] < np.log(1e-6):
         raise ValueError(f"{target!r} has an AUC of 1, which gives nothing to match")

@@ -70,7 +70,7 @@ class Search:
         starts, statements = {name: start for name, (start, _, _) in self.ranges.items()}, {}
         for name, (start, low, high) in self.ranges.items():
             nudged = start + (high - low) * (1e-3 if start < (low + high) / 2 else -1e-3)
-            with place(f"{name} = {nudged:g}"):
+            with place(f"{name} must be able to take any value in its range, but at {nudged:g}"):
                 statements[name] = self.build(**starts | {name: nudged}).statement()
         return statements
 

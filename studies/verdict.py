@@ -39,7 +39,7 @@ class Findings:
     @property
     def verdict(self) -> str:
         if swept(self.results):
-            return _sweep_verdict(self.summary)
+            return _sweep_verdict(self.summary) + _estimation(self.summary)
         if search := self.group("search"):
             return _search_verdict(self.summary, self.pairs, search)
         opening = verdict if self.results.attrs["has_ideal"] else _bracket
@@ -73,7 +73,8 @@ def _estimation(summary: pd.DataFrame) -> str:
         return ""
     best = rows.loc[rows[f"{curve}_area"].idxmax()]
     area = with_error(best[f"{curve}_area"], best[f"{curve}_area_se"], 4)
-    which = f"highest for {best['system']}, at " if len(rows) > 1 else ""
+    where = [best["system"], *(f"{name} = {best[name]:g}" for name in summary.attrs["swept"])]
+    which = f"highest for {', '.join(where)}, at " if len(rows) > 1 else ""
     return f" The {best['observer']} {curve.upper()} area is {which}{area}."
 
 

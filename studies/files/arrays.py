@@ -50,4 +50,5 @@ def read_sparse(path: Path) -> Any:
         except (BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
             raise ValueError("this is not a matrix saved by scipy.sparse.save_npz") from error
         matrix.check_format(full_check=True)
+        matrix.file = path
         return matrix

@@ -30,7 +30,7 @@ def notes(stated: dict[str, Any], findings: Findings) -> list[str]:
         )
     if stated["readers"] > 1:
         lines.append(
-            f"Each chain was run {stated['readers']} times. The AUC is the mean over these "
+            f"Each random method was run {stated['readers']} times. The AUC is the mean over these "
             "readers, "
             "and its error is Gallas's one-shot estimate, which covers both readers and cases."
         )

@@ -35,9 +35,10 @@ def _observer(row: Mapping[Any, Any]) -> str:
 def _shown(summary: pd.DataFrame) -> list[dict[Any, Any]]:
     """Observers in the study's order, each from best to worst. A long sweep gives only its best."""
     observers = list(dict.fromkeys(summary["observer"]))
-    rows = summary.sort_values("auc", ascending=False, kind="stable")
+    merit = ["auc", *summary.filter(regex="roc_area$")]
+    rows = summary.sort_values(merit, ascending=False, kind="stable")
     if summary.attrs["swept"]:
-        rows = rows.drop_duplicates(["system", "observer", "auc"])
+        rows = rows.drop_duplicates(["system", "observer", *merit])
         rows = rows.groupby(["system", "observer"]).head(SWEPT_ROWS)
     return sorted(rows.to_dict("records"), key=lambda row: observers.index(row["observer"]))
 

@@ -138,7 +138,7 @@ def unknown_gain(x):
     [
         lambda: pm.Dirichlet("x", [2.0, 3.0, 1.5])[:2],
         hierarchy,
-        truncated,
+        pytest.param(truncated, marks=slow),
         censored,
         pytest.param(hurdle, marks=slow),
         pytest.param(blend, marks=slow),

@@ -39,7 +39,13 @@ def assert_agree(found, expected, expected_error):
     assert np.mean(abs(z) < 2) >= 0.85 and abs(z.mean()) < 3 / np.sqrt(len(z))
 
 
-@pytest.mark.parametrize("name", SMALL_TASKS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(k, marks=[pytest.mark.slow] * (k in ("gaussian", "poisson, no offset")))
+        for k in SMALL_TASKS
+    ],
+)
 def test_small_images_match_brute_force(name):
     task, system = lumpy_task(**SMALL_TASKS[name])
     y = simulate(task, system, 20).y

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, sparse, stats
 
 from idealobs.models import (
     GaussianBlur,
@@ -207,3 +207,27 @@ def test_the_matching_dose_gives_the_same_auc_on_other_cases(dual_energy):
 def test_a_bad_design_is_refused_before_any_work(cli, command, old, new, message):
     result = cli(command, edited(cli, "spectrum-design", old, new), "--out", "a")
     assert result.exit_code == 1 and message in result.stderr and not Path("a").exists()
+
+
+def test_the_best_of_an_operator_study_runs(cli):
+    sparse.save_npz("h.npz", sparse.random_array((9, 16), density=0.5, rng=0))
+    Path("s.toml").write_text("""
+        cases = 50
+        object = { model = "power-law", size = 4, sd = 1 }
+        signal = { model = "gaussian", width = 1, magnitude = 1, center = [2, 2] }
+        [systems.a]
+        model = "operator"
+        file = "h.npz"
+        noise = { model = "gaussian", sd = { start = 1, from = 0.5, to = 2 } }
+    """)
+    cli("optimize", "s.toml", "--out", "a")
+    assert read_study("a/best.toml").systems["best"].noise.sd == 0.5
+
+
+def test_a_swept_utility_shows_every_point_and_a_constant_cannot_be_estimated(cli):
+    estimate = '[estimate]\nmodel = "amount"\nvariable = "x2"\nutility = "window"\n'
+    study = edited(cli, "toy", "[signal]", estimate + "margin = { values = [0.1, 0.5] }\n[signal]")
+    result = cli("run", study, "--cases", 200, "--out", "a")
+    assert result.stdout.count("90 deg ") == 2 and "90 deg, margin = 0.5, at" in result.stdout
+    study = edited(cli, "toy", "[signal]", estimate.replace("x2", "x1") + "margin = 1\n[signal]")
+    assert "nothing to estimate" in cli("run", study).stderr
