@@ -1,6 +1,6 @@
 # /// script
 # requires-python = ">=3.12"
-# dependencies = ["nutpie", "pymc-extras"]
+# dependencies = ["numba>=0.68", "nutpie", "pymc-extras"]
 # ///
 """nutpie and pymc-extras on the log-normal model, in an environment of their own: pymc-extras
 needs an older PyMC. Each gives one hypothesis's posterior for one case, and no likelihood ratio."""

@@ -42,13 +42,14 @@ def main() -> None:
             y = simulate(task, own, 100 if system else 500, seed=2027).y
             ready, score = once(partial(engine, task, system or own))
             ready += once(partial(score, y[:1]))[0]
-            elapsed, tree = once(partial(score, y))
+            peak_mb()
+            (elapsed, tree), memory = once(partial(score, y)), peak_mb()
             gap, each = abs(tree["evidence"]["log_ratio"].values - log_lr(y)), elapsed / len(y)
             sample = partial(pm.sample, model=task.model(own, y[0]), cores=1, chains=2, quiet=True)
             ratio = seconds(partial(sample, compute_convergence_checks=False), 1) / each
             row(
                 label, size, f"{1e3 * each:.1f}", f"{ratio:.0f}", f"{np.median(gap):.3f}",
-                f"{np.mean(gap < 0.1):.1%}", f"{ready:.1f}", peak_mb(),
+                f"{np.mean(gap < 0.1):.1%}", f"{ready:.1f}", memory,
             )  # fmt: skip
 
 

@@ -53,6 +53,7 @@ def workers(folder: Path) -> None:
     finally:
         for process in processes:
             process.kill()
+            process.wait()
     header("study", "one worker, s", "two workers, s", "ratio")
     for label, one, two in zip(studies, *times, strict=True):
         row(label, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")

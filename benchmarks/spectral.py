@@ -1,6 +1,7 @@
 """Speed and accuracy on spectral studies, beside the published method."""
 
 from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -100,10 +101,10 @@ def other_work() -> None:
         f"`ideal_observer`, {name}": partial(ideal_observer, *pair, simulate(*pair, CASES).y)
         for name, pair in problems.items()
     }
-    cases = simulate(task, system, CASES)
+    cases, seeds = simulate(task, system, CASES), count(1)  # a seed's objects are remembered
     jobs |= {
         "`intrinsic_observer`": partial(intrinsic_observer, task, cases.x),
-        "`simulate`": partial(simulate, task, system, CASES),
+        "`simulate`": lambda: simulate(task, system, CASES, next(seeds)),
         "`laplace`, 200 draws": partial(
             laplace, task.model(system, cases.y[0]), {"measured": cases.y}, 50
         ),

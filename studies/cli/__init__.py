@@ -12,7 +12,13 @@ from platformdirs import user_cache_path
 
 from idealobs.studies.cli import data, study
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+# Plain help text, because loading rich would nearly double the time of `--help`.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 for command in (*study.COMMANDS, *data.COMMANDS):
     app.command()(command)
 
