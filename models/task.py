@@ -35,9 +35,12 @@ class Task:
     goal: "Goal | None" = None
 
     def __post_init__(self) -> None:
-        values = self.goal and self.goal.parameter(self.signal_support(), self.signal_variables)
-        if values is not None and not np.ptp(values, 0).any():
-            raise ValueError("that is the same in every signal, so there is nothing to estimate")
+        if self.goal is not None:
+            values = self.goal.parameter(self.signal_support(), self.signal_variables)
+            if not np.ptp(values, 0).any():
+                raise ValueError(
+                    "that is the same in every signal, so there is nothing to estimate"
+                )
         if self.h0.space != self.h1.space:
             raise ValueError(
                 "both populations need the same variables in the same order, and the same size, "
