@@ -4,13 +4,15 @@
 
 Every case first gets one shared expansion of its likelihood (`shared_fit`). A case whose error is
 over the tolerance then has each component fitted separately, and the components that carry its
-error are integrated by ever higher rules (`terms`).
+error are integrated by ever higher rules (`terms`). All this uses the system's quick likelihood
+(`shortcut`), and a case for which that is not good enough is done again with the full one.
 """
 
 from functools import partial
 
 import numpy as np
 import xarray as xr
+from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
 from idealobs.inference.batches import map_batches
@@ -19,6 +21,7 @@ from idealobs.inference.graph import log_likelihood
 from idealobs.inference.prior import Prior
 from idealobs.inference.results import Posterior, batch_tree
 from idealobs.inference.shared_fit import envelope, peaks, shared_fit
+from idealobs.inference.shortcut import mismatch, shortcut
 from idealobs.inference.terms import Terms
 from idealobs.models.components import Components
 from idealobs.models.signals import WithSignal
@@ -28,6 +31,7 @@ from idealobs.models.task import Task
 TOLERANCE = 0.01
 MAX_VARIABLES = 8
 MAX_EFFORT = 40
+SHORTCUT_SHARE = 0.02  # of the tolerance
 TERMS_AT_ONCE = 20_000
 
 
@@ -49,23 +53,32 @@ def component_laplace(
     if not tolerance > 0:
         raise ValueError(f"the tolerance must be positive, not {tolerance}")
     system = task.bind(system)
-    y, likelihood = system.checked(y), log_likelihood(system)
+    y, likelihood, broad = system.checked(y), log_likelihood(system), envelope(populations)
+    quick, allowance = shortcut(system, populations), SHORTCUT_SHARE * tolerance
     priors = [Prior.of(parts) for parts in populations]
-    log_ratio, error, centre = map_batches(
-        partial(shared_fit, likelihood, priors, envelope(populations)), y
-    )
+    log_ratio, error, centre, places = map_batches(partial(shared_fit, quick, priors, broad), y)
     effort = np.zeros(len(y), np.int8)
     line = task.signal.line(task.variables) if task.goal and task.signal else None
     chances = line and np.empty((len(y), len(line.grid)))
-    hard = np.flatnonzero((error > tolerance) | bool(line))
     step = max(1, TERMS_AT_ONCE // max(len(parts.means) for parts in populations))
-    for start in range(0, len(hard), step):
-        some = hard[start : start + step]
-        h0, h1 = (Terms(likelihood, parts, y[some], centre[some]) for parts in populations)
-        error[some], effort[some] = _refine([h0, h1], tolerance)
-        log_ratio[some] = h1.log_evidence() - h0.log_evidence()
-        if line and chances is not None:
-            chances[some] = line.binned(*h1.amplitude_posterior(), len(some))
+
+    def fit_separately(likelihood: Partial, marked: np.ndarray) -> None:
+        hard = np.flatnonzero(marked)
+        for start in range(0, len(hard), step):
+            some = hard[start : start + step]
+            h0, h1 = (Terms(likelihood, parts, y[some], centre[some]) for parts in populations)
+            error[some], effort[some] = _refine([h0, h1], tolerance - allowance)
+            log_ratio[some] = h1.log_evidence() - h0.log_evidence()
+            places[some] = np.stack([h0.modes(), h1.modes()], 1)
+            if line and chances is not None:
+                chances[some] = line.binned(*h1.amplitude_posterior(), len(some))
+
+    fit_separately(quick, (error > tolerance - allowance) | bool(line))
+    if quick is not likelihood:
+        error += (gap := mismatch(likelihood, quick, places, y))
+        if (strayed := ~(np.isfinite(error) & (gap <= allowance))).any():
+            centre[strayed] = map_batches(partial(peaks, likelihood, broad), y[strayed])
+            fit_separately(likelihood, strayed)
 
     def draw(cases: range, count: int) -> np.ndarray:
         assert posterior is not None

@@ -39,19 +39,16 @@ class _Evidence(NamedTuple):
     log_z: Array
     error: Array
     omitted: Array  # signed next-order terms: only their change between hypotheses affects a ratio
+    mean: Array
 
 
 def envelope(populations: list[Components]) -> Envelope:
     # The starts must be plausible objects: with iodine far below any patient's, two counts can
     # have a second solution, and a search that started there would find it.
-    rng, each, starts = np.random.default_rng(0), STARTS // len(populations), []
-    for parts in populations:
-        c = np.arange(each) % len(parts.means)
-        roots, x = np.linalg.cholesky(parts.free_covariances)[c], parts.means[c]
-        x[:, : parts.free] += np.matvec(roots, rng.normal(size=(each, parts.free)))
-        x[:, parts.bounded] = np.maximum(x[:, parts.bounded], parts.lower)
-        starts.append(x + rng.uniform(size=(each, 1)) * parts.direction)
-    points = np.concatenate(starts)
+    rng, each = np.random.default_rng(0), STARTS // len(populations)
+    points = np.concatenate(
+        [p.scattered(rng.normal(size=(each, p.free)), rng.uniform(size=each)) for p in populations]
+    )
     covariance = np.cov(points.T) + np.mean([p.covariances.mean(0) for p in populations], 0)
     broad = (points.mean(0)[:, None], np.linalg.inv(covariance)[..., None], points)
     return Envelope(*jax.device_put(broad))
@@ -60,14 +57,16 @@ def envelope(populations: list[Components]) -> Envelope:
 @jax.jit
 def shared_fit(
     log_likelihood: Partial, priors: list[Prior], broad: Envelope, y: Array
-) -> tuple[Array, Array, Array]:
-    """For each row of `y`: the log evidence ratio, its error, and the point of expansion."""
+) -> tuple[Array, Array, Array, Array]:
+    """For each row of `y`: the log evidence ratio, its error, the point of expansion, and each
+    hypothesis's posterior mean."""
     centre = _centre(log_likelihood, broad, y)
     expansion = taylor(log_likelihood, 3)(centre, y.T)
     h0, h1 = (_evidence(log_likelihood, prior, centre, expansion, y) for prior in priors)
     log_ratio = h1.log_z - h0.log_z
     error = h0.error + h1.error + abs(h1.omitted - h0.omitted).sum(0) + AMPLITUDE_ERROR
-    return log_ratio, jnp.where(jnp.isfinite(log_ratio + error), error, jnp.inf), centre.T
+    error = jnp.where(jnp.isfinite(log_ratio + error), error, jnp.inf)
+    return log_ratio, error, centre.T, jnp.stack([h0.mean.T, h1.mean.T], 1)
 
 
 @jax.jit
@@ -152,7 +151,7 @@ def _evidence(
     expanded = value + dot(probes, gradient + dot(hessian, probes) / 2) + third
     omitted = jnp.stack([(true - expanded).mean(0), third.var(0) / 2])
     error += UNCANCELLED * (abs(true - expanded).mean(0) + omitted[1])
-    return _Evidence(log_evidence + correction, error, omitted)
+    return _Evidence(log_evidence + correction, error, omitted, centre + overall[:, 0])
 
 
 def _directions(size: int) -> Array:

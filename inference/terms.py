@@ -69,6 +69,13 @@ class Terms:
     def error(self) -> np.ndarray:
         return self._by_case(self._error_shares())
 
+    def modes(self) -> np.ndarray:
+        """For each case, the object at which its heaviest term peaks."""
+        ranked = np.lexsort((self.table["log_z"], self.table["case"]))
+        best = self.table[ranked[np.bincount(self.table["case"]).cumsum() - 1]]
+        modes = best["modes"][np.arange(len(best)), :, best["values"].argmax(1)]
+        return modes[:, np.argsort(self.order)]
+
     def improve(self, cases: np.ndarray, tolerance: float) -> np.ndarray:
         """Refine the terms that carry the marked cases' error, and mark the cases that changed."""
         table = self.table

@@ -91,6 +91,14 @@ class Components:
     def free_covariances(self) -> np.ndarray:
         return self.covariances[:, : self.free, : self.free]
 
+    def scattered(self, noise: np.ndarray, amplitudes: np.ndarray) -> np.ndarray:
+        """Objects from each component in turn, at `noise` (rows, free) in its SDs."""
+        c = np.arange(len(noise)) % len(self.means)
+        x = self.means[c]
+        x[:, : self.free] += np.matvec(np.linalg.cholesky(self.free_covariances)[c], noise)
+        x[:, self.bounded] = np.maximum(x[:, self.bounded], self.lower)
+        return x + amplitudes[:, None] * self.direction
+
     def reordered(self, order: np.ndarray) -> Self:
         return replace(
             self,

@@ -12,6 +12,7 @@ from pytensor.tensor import TensorVariable
 
 from idealobs.models.attenuation import Attenuation, Layers, air_kerma_ugy_mm2, mass_attenuation
 from idealobs.models.detectors import Detector, PhotonCounting
+from idealobs.models.energy_rule import EnergyRule, energy_rule
 from idealobs.models.entry import from_file
 from idealobs.models.space import QUANTITY, Space
 from idealobs.models.spectra import MAX_PHOTONS, Exposure, Spectrum
@@ -43,6 +44,8 @@ class Spectral(System):
     attenuation: Annotated[Attenuation | None, from_file("attenuation")] = None
     materials: tuple[str, ...] = ("water", "iodine")
 
+    _rule: EnergyRule | None = None
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         for number, (output, chances) in enumerate(zip(self.outputs, self._chances, strict=True)):
@@ -57,16 +60,34 @@ class Spectral(System):
     ) -> TensorVariable:
         variables = pm.modelcontext(None).coords.get(QUANTITY, self.materials)
         mu = self.on(Space(tuple(variables))).mu  # matched by name to the model's objects
-        padding = (0, 0), (0, -len(self.energy_kev) % ENERGY_BLOCK)
-        transmitted = pt.exp(-x @ pm.Data(f"{name}_attenuation", np.pad(mu, padding)))
+        transmitted = pt.exp(-x @ pm.Data(f"{name}_attenuation", self._at_nodes(mu)))
 
         def moment(power: int) -> TensorVariable:
             in_air = self.spectra * self.energy_kev**power
             scatter = pm.Data(f"{name}_scatter_{power}", self.scatter_to_air * in_air.sum(1))
-            in_air = pm.Data(f"{name}_spectra_{power}", np.pad(in_air, padding))
+            in_air = pm.Data(f"{name}_spectra_{power}", self._weights(in_air))
             return transmitted @ in_air.T + scatter
 
         return self.detector.add(name, moment, observed=observed, dims=self._dims(name, dims))
+
+    def _at_nodes(self, table: np.ndarray) -> np.ndarray:
+        if self._rule:
+            return table[:, self._rule.kept]
+        return np.pad(table, ((0, 0), (0, -len(self.energy_kev) % ENERGY_BLOCK)))
+
+    def _weights(self, in_air: np.ndarray) -> np.ndarray:
+        return np.matvec(self._rule.interpolation, in_air) if self._rule else self._at_nodes(in_air)
+
+    def near(self, objects: np.ndarray) -> Self:
+        if (key := objects.tobytes()) not in self._near:
+            short = self.model_copy()
+            short._rule = energy_rule(self.spectra, self.mu, objects)
+            self._near[key] = short
+        return self._near[key] if self._near[key]._rule else self
+
+    @cached_property
+    def _near(self) -> dict[bytes, Self]:
+        return {}
 
     @cached_property
     def outputs(self) -> list[Spectrum]:

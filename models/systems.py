@@ -87,6 +87,13 @@ class System(Entry):
         """This system with `factor` times the photons."""
         raise ValueError(f"a {type(self).__name__} system has no dose to change")
 
+    def near(self, objects: np.ndarray) -> "System":
+        """A system that is quicker to evaluate, and has this one's likelihood around these objects.
+
+        Whoever uses it checks, case by case, that the two agree.
+        """
+        return self
+
     def smoothed(self) -> Self:
         """Nearly this system, with any steps in how it depends on its parameters made ramps."""
         return self
