@@ -10,6 +10,7 @@ import numpy as np
 
 DEGREES = 7
 EM_STEPS = 4
+TILE = 256  # points whose coordinates stay in the fastest cache together
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class Proposal:
     roots: np.ndarray
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return _draw(self.weights.cumsum(), self.means, self.roots, count, rng)
+        return _draw(self.weights, self.means, self.roots, count, rng)
 
     def log_density(self, z: np.ndarray) -> np.ndarray:
         return self._evaluate(np.ascontiguousarray(z.T))[0]
@@ -52,7 +53,7 @@ class Proposal:
         effective = 1 / (weights @ weights)
         count = int(np.clip(effective / (8 * size + 10), 1, most))
         columns = np.ascontiguousarray(z.T)
-        shares = pulls = _seeded(columns, weights, count, rng) * weights
+        shares = pulls = (_seeded(columns, weights, count, rng) == np.c_[:count]) * weights
         for step in range(EM_STEPS if count > 1 else 2):
             mass = shares.sum(1)
             kept = mass * effective >= min(size + 2, mass.max() * effective)
@@ -69,91 +70,124 @@ class Proposal:
         return fitted
 
 
+_kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+
+@_kernel
 def _seeded(
     columns: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """(component, point): each point belongs to the nearest of `count` k-means++ seeds."""
-    centred = columns - (columns @ weights)[:, None]
-    scaled = centred / (abs(centred) @ weights + 1e-200)[:, None]
-    norms, chances, distances = np.square(scaled).sum(0), weights, []
-    for _ in range(count):
-        seed = min(
-            np.searchsorted(total := chances.cumsum(), rng.random() * total[-1]), len(norms) - 1
-        )
-        distances.append(abs(norms + norms[seed] - 2 * scaled[:, seed] @ scaled))
-        chances = weights * np.sqrt(np.min(distances, 0))
-    return np.argmin(distances, 0) == np.arange(count)[:, None]
+    """For each point, the nearest of `count` k-means++ seeds."""
+    size, points = columns.shape
+    scales = np.empty(size)
+    for row in range(size):
+        mean, spread = 0.0, 1e-100
+        for point in range(points):
+            mean += weights[point] * columns[row, point]
+        for point in range(points):
+            spread += weights[point] * abs(columns[row, point] - mean)
+        scales[row] = 1 / spread
+    labels, nearest, chances = np.zeros(points, np.int64), np.empty(points), weights.copy()
+    for k in range(count):
+        seed, distances = _pick(chances, rng.random() * chances.sum()), np.zeros(points)
+        for row in range(size):
+            centre, scale = columns[row, seed], scales[row]
+            for point in range(points):
+                distances[point] += (scale * (columns[row, point] - centre)) ** 2
+        for point in range(points):
+            closer = k == 0 or distances[point] < nearest[point]
+            labels[point] = k if closer else labels[point]
+            nearest[point] = distances[point] if closer else nearest[point]
+            chances[point] = weights[point] * np.sqrt(nearest[point])
+    return labels
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@_kernel
+def _pick(chances: np.ndarray, level: float) -> int:
+    """Where the running sum of the chances passes `level`."""
+    for index in range(len(chances)):
+        level -= chances[index]
+        if level < 0:
+            break
+    return index
+
+
+@_kernel
 def _moments(columns: np.ndarray, pulls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each row of weights: the points' mean, and their scatter about it."""
     size, count = columns.shape
-    means, scatter = np.empty((len(pulls), size)), np.empty((len(pulls), size, size))
-    offsets = np.empty((size, count))
+    means, scatter = np.empty((len(pulls), size)), np.zeros((len(pulls), size, size))
+    offsets, pulled = np.empty((size, TILE)), np.empty(TILE)
     for k in range(len(pulls)):
-        pull, total = pulls[k], pulls[k].sum()
+        total = pulls[k].sum()
         for row in range(size):
-            own, mean = offsets[row], 0.0
+            mean = 0.0
             for point in range(count):
-                mean += pull[point] * columns[row, point]
-            means[k, row] = mean = mean / total
-            for point in range(count):
-                own[point] = columns[row, point] - mean
-            for column in range(row + 1):
-                other, product = offsets[column], 0.0
-                for point in range(count):
-                    product += pull[point] * own[point] * other[point]
-                scatter[k, row, column] = scatter[k, column, row] = product
+                mean += pulls[k, point] * columns[row, point]
+            means[k, row] = mean / total
+        for start in range(0, count, TILE):
+            pull = pulls[k, start : start + TILE]
+            for row in range(size):
+                own, given, mean = offsets[row], columns[row, start:], means[k, row]
+                for point in range(len(pull)):
+                    own[point] = given[point] - mean
+                    pulled[point] = pull[point] * own[point]
+                for column in range(row + 1):
+                    other, product = offsets[column], scatter[k, row, column]
+                    for point in range(len(pull)):
+                        product += pulled[point] * other[point]
+                    scatter[k, row, column] = scatter[k, column, row] = product
     return means, scatter
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@_kernel
 def _draw(
-    cumulative: np.ndarray,
-    means: np.ndarray,
-    roots: np.ndarray,
-    count: int,
-    rng: np.random.Generator,
+    weights: np.ndarray, means: np.ndarray, roots: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     size = means.shape[1]
     z, noise = np.empty((count, size)), np.empty(size)
     for point in range(count):
-        k = min(int(np.searchsorted(cumulative, rng.random())), len(means) - 1)
+        k = _pick(weights, rng.random())
         stretch = np.sqrt(DEGREES / 2 / rng.standard_gamma(DEGREES / 2))
         for row in range(size):
-            noise[row], z[point, row] = stretch * rng.standard_normal(), means[k, row]
-            for column in range(row + 1):
-                z[point, row] += roots[k, row, column] * noise[column]
+            noise[row] = rng.standard_normal()
+        for row in range(size):
+            offset = 0.0
+            for column in range(size):
+                offset += roots[k, row, column] * noise[column]
+            z[point, row] = means[k, row] + stretch * offset
     return z
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@_kernel
 def _parts(
     peaks: np.ndarray, means: np.ndarray, roots: np.ndarray, z: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """`z` is (coordinate, point), so that the inner loops run along the points."""
-    size, count = z.shape
-    parts, nearness = np.empty((len(means), count)), np.zeros((len(means), count))
-    white = np.empty((size, count))
-    for k in range(len(means)):
-        part, near = parts[k], nearness[k]
-        for row in range(size):
-            own, mean, scale = white[row], means[k, row], 1 / roots[k, row, row]
-            for point in range(count):
-                own[point] = z[row, point] - mean
-            for column in range(row):
-                factor, other = roots[k, row, column], white[column]
+    size, total = z.shape
+    parts, nearness = np.empty((len(means), total)), np.zeros((len(means), total))
+    white = np.empty((size, TILE))
+    for start in range(0, total, TILE):
+        count = min(TILE, total - start)
+        for k in range(len(means)):
+            part, near = parts[k, start:], nearness[k, start:]
+            for row in range(size):
+                own, given, mean = white[row], z[row, start:], means[k, row]
                 for point in range(count):
-                    own[point] -= factor * other[point]
+                    own[point] = given[point] - mean
+                for column in range(row):
+                    factor, other = roots[k, row, column], white[column]
+                    for point in range(count):
+                        own[point] -= factor * other[point]
+                scale = 1 / roots[k, row, row]
+                for point in range(count):
+                    own[point] *= scale
+                    near[point] += own[point] ** 2
             for point in range(count):
-                own[point] *= scale
-                near[point] += own[point] ** 2
-        for point in range(count):
-            near[point] = 1 / (1 + near[point] / DEGREES)
-            part[point] = peaks[k] * (np.sqrt(near[point]) if (DEGREES + size) % 2 else 1)
-        for _ in range((DEGREES + size) // 2):  # far faster than a logarithm and an exponential
-            for point in range(count):
-                part[point] *= near[point]
-        part += 1e-300
+                near[point] = 1 / (1 + near[point] / DEGREES)
+                part[point] = peaks[k] * (np.sqrt(near[point]) if (DEGREES + size) % 2 else 1)
+            for _ in range((DEGREES + size) // 2):  # far faster than a logarithm and an exponential
+                for point in range(count):
+                    part[point] *= near[point]
+    parts += 1e-300
     return parts, nearness
