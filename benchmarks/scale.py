@@ -62,6 +62,6 @@ def workers(folder: Path) -> None:
 if __name__ == "__main__":
     start_up()
     with TemporaryDirectory() as name:
-        huge = "run", "toy", "--cases", 10_000_000, "--out", Path(name, "a")
-        commands(Path(name), {"`run toy --cases 10000000`": huge})
+        huge = "run", "dual-energy", "--cases", 10_000_000, "--out", Path(name, "a")
+        commands(Path(name), {"`run dual-energy --cases 10000000`": huge})
         workers(Path(name))

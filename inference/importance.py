@@ -1,9 +1,9 @@
 """One case's evidence under one hypothesis, by importance sampling that adapts until it is right.
 
-1. Draw from the fitted modes. A sixteenth of the draws come from the prior, which bounds the
-weights. 2. If the weights are uneven, fit a mixture to the weighted draws, and draw again. 3. If
-modes may be missing, or the weights stay uneven, fit the mixture to SMC's particles instead. 4. If
-even that fails, average repeated runs of SMC.
+1. Draw from the fitted modes. A sixteenth of the draws come from the prior, to bound the weights.
+2. If the weights are uneven, fit a mixture to the weighted draws, and draw again.
+3. If modes may be missing, or the weights stay uneven, fit the mixture to SMC's particles instead.
+4. If even that fails, average repeated runs of SMC.
 """
 
 from dataclasses import dataclass

@@ -9,10 +9,9 @@ so all there is to learn is one conditional density. Under Poisson noise the sig
 noise, so the density is learned for each class; what that change does to u alone is not used.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from typing import Self
 
 import jax
@@ -29,9 +28,9 @@ from idealobs.observers.channels import independent
 from idealobs.observers.density_network import Ensemble, Layers, log_density, train
 from idealobs.observers.scores import scores
 from idealobs.observers.training import (
-    CHANNEL_BACKGROUNDS,
     CHANNELS,
     check_training_size,
+    leading_sample,
     windowed_components,
 )
 
@@ -62,20 +61,14 @@ class LearnedCio:
         `channels` is a matrix, or a number of them to find by `windowed_components`.
         """
         stacks = [backgrounds] if isinstance(backgrounds, np.ndarray) else backgrounds
-        batches = (checked_images(stack, signal.shape) for stack in stacks)
+        batches: Iterator[np.ndarray] = (checked_images(stack, signal.shape) for stack in stacks)
         count = channels if isinstance(channels, int) else len(channels)
         if not (1 <= count <= signal.size and signal.any()):
             raise ValueError(
                 f"cio needs a signal that is not zero, and from 1 to {signal.size} channels"
             )
-        first: list[np.ndarray] = []
-        while (
-            sum(map(len, first)) < CHANNEL_BACKGROUNDS
-            and (batch := next(batches, None)) is not None
-        ):
-            first.append(batch)
-        check_training_size(sum(map(len, first)), count)
-        sample = np.concatenate(first)[:CHANNEL_BACKGROUNDS]
+        sample, batches = leading_sample(batches)
+        check_training_size(len(sample), count)
         if not isinstance(channels, np.ndarray):
             channels = windowed_components(sample, signal, channels, seed)
         channels = independent(channels, signal.shape)
@@ -84,7 +77,7 @@ class LearnedCio:
         # Of Poisson noise, each background's sketch has what both classes share.
         rng, outputs, sketches, flat_signal = stream(seed, "network"), [], [], signal.ravel()
         deficit = np.maximum(-flat_signal, 0)
-        for batch in chain(first, batches):
+        for batch in batches:
             flat = batch.reshape(len(batch), -1)
             outputs.append(flat @ templates.T)
             if noise.depends_on_mean:

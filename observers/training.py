@@ -1,6 +1,7 @@
 """The ensemble of backgrounds that a learning observer is trained on, and its channels."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Annotated, Self
 
 import numpy as np
@@ -37,6 +38,14 @@ class Training(Entry):
             yield measure(
                 simulator.draw(0, start, min(start + simulator.block, self.backgrounds)).x
             )
+
+
+def leading_sample(stacks: Iterator[np.ndarray]) -> tuple[np.ndarray, Iterator[np.ndarray]]:
+    """The backgrounds from which the channels are found, and all the stacks from their start."""
+    first: list[np.ndarray] = []
+    while sum(map(len, first)) < CHANNEL_BACKGROUNDS and (stack := next(stacks, None)) is not None:
+        first.append(stack)
+    return np.concatenate(first or [np.empty(0)])[:CHANNEL_BACKGROUNDS], chain(first, stacks)
 
 
 def check_training_size(backgrounds: int, channels: int) -> None:

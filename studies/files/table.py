@@ -24,9 +24,8 @@ LIMIT_MB = 200
 SAMPLE_ROWS = 500
 MAX_SPARE_COLUMNS = 50
 SEPARATORS = (";", "\t", "|", " ", ",")  # in order of preference, where two fit equally well
-# What counts as a number while the layout is found: missing values, spreadsheet errors and numbers
-# with
-# thousands marks do too.
+# While the layout is found, missing values, spreadsheet errors and numbers with thousands marks
+# count as numbers too.
 NUMBER = re.compile(
     r"[-+−]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|n/?a|null|#(n/a|[a-z/0]+[!?])"
     r"|[-+−]?\d{1,3}(\.\d{3})+(,\d+)?|[-+−]?\d{1,3}(,\d{3})+(\.\d+)?"

@@ -9,7 +9,7 @@ from idealobs.models.measuring import mean_measurer
 from idealobs.models.simulation import Simulator
 from idealobs.models.space import PIXELS
 from idealobs.observers.catalogue import observer_named
-from idealobs.observers.training import CHANNEL_BACKGROUNDS, windowed_components
+from idealobs.observers.training import leading_sample, windowed_components
 from idealobs.studies.report import plots
 from idealobs.studies.report.figures import MAX_PANELS, Picture, panels, picture, result_name, short
 from idealobs.studies.study import Study
@@ -52,10 +52,7 @@ def channel_pictures(study: Study) -> Iterator[Picture]:
     if users := [observer for observer in study.observers if observer_named(observer).channelized]:
         sets[", ".join(users)] = setup.templates
     if "cio" in study.observers:
-        sample = study.training.model_copy(
-            update={"backgrounds": min(study.training.backgrounds, CHANNEL_BACKGROUNDS)}
-        )
-        backgrounds = np.concatenate(list(sample.images(study.task, setup.system, study.seed)))
+        backgrounds, _ = leading_sample(study.training.images(study.task, setup.system, study.seed))
         sets["cio"] = windowed_components(
             backgrounds, setup.scene.signal, study.training.channels, study.seed
         )
