@@ -37,7 +37,12 @@ def read_ratings(
         table = read_table(Path(path), after=BEGIN_DATA)
         if _is_imrmc(table):
             return _imrmc(table, positive)
-        table = table.with_header()
+        table = table.with_header().named_by(
+            lambda name: (
+                name.casefold() == (truth or "").casefold()
+                or any(role.fullmatch(name) for role in ROLES.values())
+            )
+        )
         names = table.names or [f"column {k + 1}" for k in table.cells.columns]
         roles = {r: [k for k, n in enumerate(names) if p.fullmatch(n)] for r, p in ROLES.items()}
         column = _truth_column(table, names, truth, roles["truth"])

@@ -8,7 +8,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -70,6 +70,11 @@ class Table:
             if {name.casefold() for name in names} <= {name.casefold() for name in header}:
                 return [position(name, header, "the columns") for name in names]
         return [position(name, self.names, "the named columns") for name in names]
+
+    def named_by(self, is_name: Callable[[str], object]) -> "Table":
+        """Without the header rows, such as units, below the last that has an expected name."""
+        rows = (k for k, row in enumerate(self.headers, 1) if any(map(is_name, filter(None, row))))
+        return replace(self, headers=self.headers[: max(rows, default=None)])
 
     def rows(self, chosen: slice | np.ndarray) -> "Table":
         return replace(self, cells=self.cells.iloc[chosen])

@@ -46,6 +46,7 @@ def test_the_published_figures(cli, samples):
     "text",
     [
         CLEAN,
+        CLEAN.replace("b\n", "b\n-,-,HU,HU\n"),
         "Study 7\n\n" + CLEAN.upper().replace(",", " ; ").replace(".", ","),
         CLEAN.replace(",0,", ",No,")
         .replace(",1,2", ",YES,2")

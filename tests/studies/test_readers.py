@@ -43,6 +43,26 @@ def test_a_table_however_it_was_saved(tmp_path, form, encoding):
     assert_is_the_clean_spectrum(tmp_path / "s.csv")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("name", ["µ", "cm²/g", "Größe", "45°", "80–140 kVp"])
+def test_one_special_letter_survives(tmp_path, name, encoding):
+    rows = "".join(f"{k},0.{k}5\n" for k in range(30))
+    (tmp_path / "t.csv").write_text(f"a,{name}\n{rows}", encoding)
+    assert read_table(tmp_path / "t.csv").names == ["a", name]
+
+
+@pytest.mark.parametrize("rows", [3, 24, 50_000])
+def test_one_typeset_minus_at_the_end(tmp_path, rows):
+    (tmp_path / "t.csv").write_text("a,b\n" + "1,0.25\n" * rows + "2,−0.21\n", "utf-8")
+    assert read_table(tmp_path / "t.csv").numbers([1])[-1] == -0.21
+
+
+@pytest.mark.parametrize(("title", "encoding"), [("管球、測定値", "cp932"), ("Спектр", "cp1251")])
+def test_numbers_in_another_code_page(tmp_path, title, encoding):
+    (tmp_path / "s.csv").write_text(f"{title}\n{CLEAN}", encoding)
+    assert_is_the_clean_spectrum(tmp_path / "s.csv")
+
+
 def test_a_workbook(tmp_path):
     frame = pd.DataFrame({"keV": [20.5, 21.5, 22.5], "N": [1200, 0.25, 300]})
     frame.to_excel(tmp_path / "s.xlsx", index=False, startrow=2, startcol=1)
