@@ -36,7 +36,7 @@ def workers(folder: Path) -> None:
         "`lumpy`, `ideal` alone, 1,024 pairs": read_study("lumpy").changed(
             observers=["ideal"], cases=1024
         ),
-        "`dual-energy`, 160,000 pairs": read_study("dual-energy").changed(cases=160_000),
+        "`dual-energy`, 500,000 pairs": read_study("dual-energy").changed(cases=500_000),
     }
     file, times = ("--scheduler-file", folder / "scheduler.json"), []
     start = partial(subprocess.Popen, stderr=subprocess.DEVNULL)
