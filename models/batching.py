@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.shape_utils import change_dist_size, rv_size_is_none
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.graph import Apply, FunctionGraph, rewrite_graph, vectorize_graph
@@ -110,6 +111,22 @@ def has_point_mass(variables: list[TensorVariable]) -> bool:
     rows = one_draw(independent_draws(pt.specify_shape(vector, one_draw(vector).size), 8192))
     ordered = np.sort(rows, 0)
     return bool(((ordered[2:] == ordered[:-2]).any(0) & (ordered[0] < ordered[-1])).any())
+
+
+def check_spread(variables: list[TensorVariable], given: Any = None) -> None:
+    """A continuous variable whose spread is zero has no density."""
+    plain = [
+        v
+        for v in variables
+        if v.dtype == "float64"
+        and isinstance(v.owner.op, RandomVariable)
+        and not isinstance(v.owner.op, CustomDistRV)
+    ]
+    draw = drawer(plain, list(given or {}))
+    twice = (draw(stream(seed, "trial"), *(given or {}).values()) for seed in (0, 1))
+    for variable, first, second in zip(plain, *twice, strict=True):
+        if np.any(first == second):
+            raise ValueError(f"the variable {variable.name!r} has no spread; give it a little")
 
 
 def elementary(vector: TensorVariable) -> tuple[TensorVariable, list[TensorVariable]]:

@@ -19,7 +19,13 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import Join, MakeVector
 from pytensor.tensor.random.op import RandomVariable
 
-from idealobs.models.batching import elementary, has_point_mass, independent_draws, one_draw
+from idealobs.models.batching import (
+    check_spread,
+    elementary,
+    has_point_mass,
+    independent_draws,
+    one_draw,
+)
 from idealobs.models.checks import refuse
 from idealobs.models.code import Code, Function
 from idealobs.models.entry import Entry
@@ -96,7 +102,9 @@ class AnyObject(UsersCode, ObjectModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        x = one_draw(_flat(self._graph()[1]))
+        own, parts = self._graph()
+        x = one_draw(_flat(parts))
+        check_spread(own.free_RVs)
         if not self.variables:
             object.__setattr__(self, "variables", tuple(f"x{k + 1}" for k in range(x.size)))
         if x.size != len(self.variables):
@@ -163,7 +171,9 @@ class AnySystem(UsersCode, System):
             raise ValueError(
                 "a hidden variable has a point mass; build it from a pm.Bernoulli instead"
             )
-        return one_draw(parts, {x: np.array(self.example)}), not hidden
+        drawn = one_draw(parts, given := {x: np.array(self.example)})
+        check_spread(own.free_RVs, given)
+        return drawn, not hidden
 
     @property
     def coords(self) -> dict[str, Any]:

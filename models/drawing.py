@@ -36,12 +36,14 @@ def case_stream(seed: int, purpose: str, *data: np.ndarray) -> np.random.Generat
     return stream(seed, purpose, *(zlib.crc32(np.asarray(part).tobytes()) for part in data))
 
 
-def drawer(variables: Any, inputs: Sequence[TensorVariable] = ()) -> Callable[..., Any]:
+def drawer(
+    variables: Any, inputs: Sequence[TensorVariable] = (), mode: Mode = NUMPY
+) -> Callable[..., Any]:
     """The function (rng, *inputs) → a draw of the variables."""
     shared = list(collect_default_updates(variables, inputs=inputs))
     generators = [rng.type() for rng in shared]
     graph = clone_replace(variables, dict(zip(shared, generators, strict=True)))
-    draw = pytensor.function([*generators, *inputs], graph, mode=NUMPY, on_unused_input="ignore")
+    draw = pytensor.function([*generators, *inputs], graph, mode=mode, on_unused_input="ignore")
     return lambda rng, *values: draw(*rng.spawn(len(generators)), *values)
 
 

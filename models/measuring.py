@@ -11,6 +11,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import NormalRV, PoissonRV
 
 from idealobs.models.counts import CountsRV, poisson_quantile
+from idealobs.models.coupling import COUPLED
 from idealobs.models.drawing import NUMPY, drawer
 from idealobs.models.systems import System
 from idealobs.models.task import Task
@@ -47,7 +48,7 @@ class Measurer:
         if self.law and not rvs_in_graph(parameters := list(y.owner.op.dist_params(y.owner))):
             self.parameters = pytensor.function([x], parameters, mode=NUMPY)
         else:
-            self.law, self._draw = None, drawer(y, [x])
+            self.law, self._draw = None, drawer(y, [x], COUPLED)
 
     def __call__(self, objects: np.ndarray, rng: np.random.Generator, wanted: slice) -> np.ndarray:
         """The `wanted` ones of a block, with the noise that they have when all are measured."""

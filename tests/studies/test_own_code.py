@@ -65,3 +65,11 @@ def test_a_functions_hidden_state_changes_the_fingerprint(toy):
 
     settings = [(0.1, 1, [1]), (0.1, 1, [1]), (0.2, 1, [1]), (0.1, 2, [1]), (0.1, 1, [2])]
     assert len({study(*values).fingerprint for values in settings}) == 4
+
+
+def test_a_point_with_no_spread_is_left_out_of_a_sweep(cli):
+    Path("mine.py").write_text(MODULE)
+    study = STUDY.replace("spread = 0.5", "spread = { values = [0.0, 0.5] }")
+    Path("study.toml").write_text(study)
+    assert "'x' has no spread" in cli("run", "study.toml", "--out", "a").stderr
+    assert set(pd.read_csv("a/summary.csv")["spread"]) == {0.5}
