@@ -25,6 +25,8 @@ def explain(error: Exception) -> str:
         message = message.replace("Input should", "must").replace("valid tuple", "list")
         if isinstance(first["input"], str | int | float):
             message += f", not {first['input']!r}"
+        elif first["type"] == "float_type" and isinstance(first["input"], list):
+            message += f"; to sweep it, write {{ values = {first['input']} }}"
     return f"{where}: {message}" if where else message
 
 

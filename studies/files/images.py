@@ -110,7 +110,14 @@ def _tiff_pages(path: Path) -> np.ndarray:
         _check_pixels(sum(series.size for series in tiff.series))
         if not tiff.series or any(series.axes.endswith("S") for series in tiff.series):
             raise ValueError("the file must hold greyscale images")
-        return np.concatenate([_as_stack(series.asarray()) for series in tiff.series])
+        stack = np.concatenate([_as_stack(series.asarray()) for series in tiff.series])
+        # ImageJ stores signed and CT images unsigned, with a straight line back to their values.
+        stated = tiff.imagej_metadata or {}
+        return (
+            stated["c0"] + stated["c1"] * stack.astype(np.float32)
+            if stated.get("cf") == 0
+            else stack
+        )
 
 
 def _itk_image(path: Path) -> Any:

@@ -18,7 +18,7 @@ ROLES = {
     for role, names in {
         "truth": r"(ground[ _]?)?truth|label|class|outcome|target|y[ _]?true|status|diagnosis",
         "reader": "reader|observer|rater|radiologist|clinician",
-        "case": "case|image|patient|subject|sample|row|index|id|#|",
+        "case": "case|image|patient|subject|sample|row|index|id|mrn|accession|#|",
         "modality": "modality|treatment",
         "score": "score|rating",
     }.items()
@@ -138,8 +138,11 @@ def _crossed(rows: pd.DataFrame, present: pd.Series) -> Ratings:
     if (torn := by_case.nunique() > 1).any():
         raise ValueError(f"the case {torn.idxmax()!r} is given both truths")
     truth, keys = by_case.first(), rows.drop(columns="score").apply(lambda c: c.str.casefold())
+    hint = "; a column of modalities must be named modality" * (
+        set(keys["modality"]) == {"modality"}
+    )
     for bad, problem in [
-        (keys.duplicated(), "repeats an earlier reader, case and modality"),
+        (keys.duplicated(), f"repeats an earlier reader, case and modality{hint}"),
         (~keys["case"].isin(truth.index), "rates a case that has no truth"),
     ]:
         if bad.any():

@@ -13,7 +13,9 @@ from idealobs.studies.files.table import Table, read_table
 from idealobs.studies.files.xray import by_energy
 
 ENERGY_FLUENCE = re.compile(r"energy[ _-]?(fluence|flux)", re.I)
-PER_KEV = re.compile(r"(/|per)[ _(]*([cm]m\W*2\W*)?kev|kev\W*-1|dn/de", re.I)
+PER_KEV = re.compile(
+    r"(/|per)[ _(]*([cm]m\W*2\W*)?kev|kev\W*-1|[(\[][^)\]]*kev[^)\]]*[)\]]\W*-1|dn/de", re.I
+)
 
 
 class Understood(NamedTuple):

@@ -117,7 +117,10 @@ def _parse(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
-        hint = 'write a name like [systems."80+140"] in quotes, and a path with / rather than \\'
+        hint = (
+            'write a name like [systems."80+140"] in quotes, a number with a decimal point, and a '
+            "path with / rather than \\"
+        )
         raise ValueError(f"this is not valid TOML: {error}; {hint}") from error
 
 

@@ -35,6 +35,7 @@ NUMBER = re.compile(
 SPLIT_NUMBERS = re.compile(r"[-+−\d.,eE ]*\d([;\t|][-+−\d.,eE ]*\d)+")
 SPACED = re.compile(r"\t\d{1,3} \d{3}\b|\d \d{3}([.,]\d+)?\t")  # 1 234 between tabs
 GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: a thousand and more, or one and a bit
+SERIAL = re.compile(r"#\d+")  # an ID, not a comment
 FOOTER = re.compile(r"(grand )?(total|sum|mean|average):?", re.I)
 
 type Row = tuple[int, list[str]]
@@ -115,10 +116,13 @@ class Table:
 
         if "," in joined or ("." in joined and self.separator == ";"):
             marked = cells[cells.str.contains("," if "," in joined else ".", regex=False)]
-            if marked.str.fullmatch(GROUPED).all() or ("," in joined and "." in joined):
+            both = "," in joined and "." in joined
+            if both or marked.str.fullmatch(GROUPED).all():
+                beside = f", beside {next(c for c in cells if '.' in c)[:40]!r}" if both else ""
                 raise fault(
                     marked.index[0],
-                    "has a mark that could be a decimal or a thousands separator; save the "
+                    f"has a mark that could be a decimal or a thousands separator{beside}; save "
+                    "the "
                     "numbers with commas between them, decimal points and no thousands separators",
                 )
         plain = cells
@@ -147,10 +151,11 @@ def read_table(path: Path, after: re.Pattern[str] | None = None) -> Table:
         if after and after.fullmatch(_text(row))
     )
     marker = next(marks, 0)
-    start = marker + _first_data_row(rows[marker:])
+    start = marker + _first_data_row(rows[marker:], usual := _usual(rows[marker:]))
     body = [row for row in rows[start:] if not _is_comment(row[1])]
     widths = Counter(len(row) for _, row in body)
-    if (width := max(widths)) > widths.most_common(1)[0][0] + MAX_SPARE_COLUMNS:
+    _check_comments(rows[min(start, marker + 1) :], usual, typical := widths.most_common(1)[0][0])
+    if (width := max(widths)) > typical + MAX_SPARE_COLUMNS:
         line = next(line for line, row in body if len(row) == width)
         raise ValueError(f"line {line} has {width} cells, far more than the other rows")
     padded = [row + [""] * (width - len(row)) for _, row in body]
@@ -216,7 +221,20 @@ def _workbook_rows(path: Path) -> list[Row]:
 
 
 def _is_comment(row: list[str]) -> bool:
-    return row[0].startswith("#") and not NUMBER.fullmatch(row[0])
+    return row[0].startswith("#") and not (NUMBER.fullmatch(row[0]) or SERIAL.fullmatch(row[0]))
+
+
+def _check_comments(rows: list[Row], usual: frozenset[int], width: int) -> None:
+    """Refuse a row that could as well be a labelled case as one that was commented out."""
+    for line, row in rows:
+        if row[0].startswith("#") and (
+            SERIAL.fullmatch(row[0])
+            if 0 in usual
+            else _is_comment(row) and len(row) == width and _numeric(["", *row[1:]]) >= usual
+        ):
+            raise ValueError(
+                f"line {line} starts with #, but looks like data; remove the row, or the #"
+            )
 
 
 def _uncommented(row: list[str], separator: str) -> list[str]:
@@ -238,14 +256,19 @@ def _numbers_seen(text: str, separator: str) -> int:
     return sum(len(_numeric(row)) for row in rows if not any(map(SPLIT_NUMBERS.fullmatch, row)))
 
 
-def _first_data_row(rows: list[Row]) -> int:
-    """The first row with numbers where most rows have them, or a damaged row just above it."""
-    patterns = [_numeric(row) for _, row in rows[:SAMPLE_ROWS]]
-    counts = Counter(filter(None, reversed(patterns)))
+def _usual(rows: list[Row]) -> frozenset[int]:
+    """The columns in which most rows have their numbers."""
+    counts = Counter(filter(None, (_numeric(row) for _, row in rows[:SAMPLE_ROWS][::-1])))
     if not counts:
-        raise ValueError("there are no rows of numbers (written without units or spaces in them)")
-    usual = counts.most_common(1)[0][0]
-    start = next(index for index, pattern in enumerate(patterns) if pattern >= usual)
-    while start and patterns[start - 1]:
+        raise ValueError(
+            "there are no rows of numbers (without units or spaces in them, or a # in front)"
+        )
+    return counts.most_common(1)[0][0]
+
+
+def _first_data_row(rows: list[Row], usual: frozenset[int]) -> int:
+    """The first row with numbers where most rows have them, or a damaged row just above it."""
+    start = next(index for index, (_, row) in enumerate(rows) if _numeric(row) >= usual)
+    while start and _numeric(rows[start - 1][1]):
         start -= 1
     return start

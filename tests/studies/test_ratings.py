@@ -47,6 +47,9 @@ def test_the_published_figures(cli, samples):
     [
         CLEAN,
         CLEAN.replace("b\n", "b\n-,-,HU,HU\n"),
+        CLEAN.replace("\n", "\n#", 6),
+        CLEAN.replace("\n", "\nP", 6).replace("P1", "#1").replace("P4", "# a remark\n#4"),
+        CLEAN.replace("case", "MRN"),
         "Study 7\n\n" + CLEAN.upper().replace(",", " ; ").replace(".", ","),
         CLEAN.replace(",0,", ",No,")
         .replace(",1,2", ",YES,2")
@@ -71,6 +74,9 @@ def test_ties_count_a_half_and_nothing_is_flipped(tmp_path, text):
         ("truth,a\nGood,1\nGood,2\nPoor,3\nPoor,4\n", ["--positive", "bad"], "values Good, Poor"),
         ("truth,a\n0,1\n0,2\n1,3\n2,4\n", ["--positive", "1"], "and has: 0, 1, 2"),
         ("ill,test,a\n0,0,1\n0,1,2\n1,1,3\n1,1,4\n", [], "with --truth: ill, test"),
+        (CLEAN.replace("\n2,", "\n#2,"), [], "line 3 starts with #"),
+        (CLEAN.replace("\n", "\nP", 6).replace("P1", "#P1"), [], "line 2 starts with #"),
+        ("reader,case,truth,recon,score\nA,1,0,x,1\nA,2,1,x,2\nA,1,0,y,3\n", [], "named modality"),
         (CLEAN.replace("0.25", "NA"), [], "line 3, column 4: 'NA'"),
         (CLEAN.replace("3,0,", "3,,"), [], "line 4, column 2: the cell is empty"),
         (CLEAN.replace("a,b", "a,A"), [], "more than once"),

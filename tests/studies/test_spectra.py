@@ -16,6 +16,7 @@ LAYOUTS = {
     "mc-gpu": "# Energy [eV]  photons/keV\n15e3 1\n25e3 2\n35e3 1\n65e3 -1\n",
     "spekpy": "# spekpy version: 2\n20;0.1;0\n30;0.13333333333;0.1\n50;0.05;0\n",
     "per keV": "Energy (keV),Photons/keV\n20,0.1\n30,0.13333333333\n50,0.05\n",
+    "per keV, in brackets": "E[keV],N[keV cm^2 mAs]^-1\n20,0.1\n30,0.13333333333\n50,0.05\n",
     "energy fluence": "Energy,Energy fluence (keV/cm2)\n20,20\n30,60\n50,50\n",
     "eV": "Energy (eV),N\n20000,1\n30000,2\n50000,1\n",
     "MeV, in a row of units": "E,N\nMeV,1\n".replace(",1", ",counts") + "0.02,1\n0.03,2\n0.05,1\n",

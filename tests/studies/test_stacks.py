@@ -97,3 +97,10 @@ def test_the_command_and_its_refusals(cli):
         (["a.npy", "p.npy", "--channels", "svd"], "known Gaussian blur"),
     ]:
         assert message in cli("images", *words).stderr
+
+
+def test_imagejs_calibration_is_applied(tmp_path):
+    hu = np.arange(-16, 16).reshape(2, 4, 4)
+    stored, line = (hu + 32768).astype(np.uint16), {"cf": 0, "c0": -32768.0, "c1": 1.0}
+    tifffile.imwrite(tmp_path / "s.tif", stored, imagej=True, metadata=line)
+    np.testing.assert_array_equal(read_stack(tmp_path / "s.tif"), hu)
