@@ -1,6 +1,7 @@
 """The Dask cluster that `--workers` starts, or that `--scheduler` joins."""
 
 import logging
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -24,6 +25,8 @@ def dask_client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
         from joblib import cpu_count
     except ModuleNotFoundError:
         raise ValueError('this needs Dask: pip install "idealobs[cluster]"') from None
+    # Workers inherit this. Ctrl-C then reaches only the client, which shuts them down in order.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         client = (
             Client(scheduler, timeout=CONNECT_SECONDS)
@@ -42,6 +45,8 @@ def dask_client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     except (OSError, ValueError) as error:
         failed = f"no Dask scheduler answers at {scheduler}" if scheduler else "no workers started"
         raise ValueError(f"{failed} ({error})") from error
+    finally:
+        signal.signal(signal.SIGINT, handler)
     with client:
         if not client.nthreads():
             note("The scheduler has no workers yet; the run will start when one joins.")

@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -100,6 +102,23 @@ def test_local_workers(cli):
         == cli("run", "toy", "--out", "b").stdout
         != ""
     )
+
+
+@pytest.mark.slow
+def test_ctrl_c_stops_local_workers_quietly(tmp_path):
+    words = "run", "toy", "--cases", "5000000", "--workers", "2", "--out", tmp_path
+    with subprocess.Popen(
+        [Path(sys.executable).with_name("idealobs"), *words],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while process.poll() is None and not any(tmp_path.glob(".unfinished/*.npz")):
+            time.sleep(0.05)
+        os.killpg(process.pid, signal.SIGINT)
+        said = process.stderr.read()
+    assert "carries on" in said and "Traceback" not in said
 
 
 def test_an_unreachable_scheduler_is_named(cli, monkeypatch):
