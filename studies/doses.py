@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy.optimize import brentq
 
+from idealobs.models.detectors import EnergyIntegrating
 from idealobs.models.dose import imparted_nj_per_photon
 from idealobs.models.entry import unknown
 from idealobs.models.spectral import Spectral
@@ -29,6 +30,7 @@ def dose_table(study: Study) -> xr.Dataset | None:
     for name, system in study.imaging.items():
         if isinstance(system, Spectral):
             imparted = imparted_nj_per_photon(study.task, system)
+            fewest = _fewest_integrated(study, system)
             for index, beam in enumerate(system.beams):
                 photons, amounts = beam.photons.sum(), dict.fromkeys(UNITS, np.nan)
                 for unit in UNITS:
@@ -37,10 +39,18 @@ def dose_table(study: Study) -> xr.Dataset | None:
                 rows.append(
                     {"protocol": name, "number": index + 1, "mean_energy_kev": beam.mean_energy_kev}
                     | amounts
-                    | {"energy_imparted_nj": photons * imparted[index]}
+                    | {"energy_imparted_nj": photons * imparted[index], "fewest_integrated": fewest}
                 )
     columns = {key: ("exposure", [row[key] for row in rows]) for key in (rows[0] if rows else ())}
     return xr.Dataset(columns) if rows else None
+
+
+def _fewest_integrated(study: Study, system: Spectral) -> float:
+    """The median number of photons in an integrating detector's faintest measurement."""
+    if not isinstance(system.detector, EnergyIntegrating):
+        return np.nan
+    transmitted = np.exp(-study.task.h0.examples(256) @ system.mu) + system.scatter_to_air
+    return np.median(transmitted @ system.spectra.T, 0).min()
 
 
 class Match(NamedTuple):

@@ -1,8 +1,13 @@
 """How far the AUCs move when a population is fitted again, to resampled patients."""
 
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
 import numpy as np
 import xarray as xr
 
+from idealobs.models.task import Task
 from idealobs.observers.auc import expected_auc
 from idealobs.studies.chunks import Work
 from idealobs.studies.runner import Runner
@@ -12,20 +17,42 @@ CASES = 5000
 EXACT = ("intrinsic", "ideal")
 
 
-def refit_aucs(study: Study, on: Runner) -> xr.Dataset | None:
-    """`auc` along (refit, refit_result), for the exact observers. Refit 0 is the study's own
-    fit."""
-    rows = [row for row, (_, observer) in enumerate(study.pairs) if observer in EXACT]
-    if not (rows and (count := study.task.refit_count)):
+class Watched(NamedTuple):
+    """Some of a study's results, and the study's place in a sweep."""
+
+    study: Study
+    rows: list[int]
+    at: str = ""
+
+
+def exact_rows(study: Study) -> list[int]:
+    return [row for row, (_, observer) in enumerate(study.pairs) if observer in EXACT]
+
+
+def refit_aucs(watched: Sequence[Watched], on: Runner) -> xr.Dataset | None:
+    """`auc` along (refit, refit_result). Refit 0 is the study's own fit."""
+    watched = [part for part in watched if part.rows]
+    if not (count := min((part.study.task.refit_count for part in watched), default=0)):
         return None
-    fixed = study.changed(systems=study.imaging, dose=None, cases=CASES, readers=1)
-    tasks, pairs = (
-        [study.task, *map(study.task.refitted, range(count))],
-        tuple(study.pairs[k] for k in rows),
+    fits, works = cache(lambda task: _fits(task, count)), []
+    for study, rows, _ in watched:
+        fixed = study.changed(systems=study.imaging, dose=None, cases=CASES, readers=1)
+        pairs = tuple(study.pairs[row] for row in rows)
+        works += [Work(fixed.changed(task=task), pairs, "refit") for task in fits(study.task)]
+    found = {
+        number: [expected_auc(log_lr[0]) for log_lr in ratings["log_lr"].values]
+        for number, ratings in on.rate_all(works)
+    }
+    aucs = [
+        np.concatenate([found[number] for number in range(refit, len(works), count + 1)])
+        for refit in range(count + 1)
+    ]
+    places, at = zip(*((row, part.at) for part in watched for row in part.rows), strict=True)
+    return xr.Dataset(
+        {"auc": (("refit", "refit_result"), aucs), "at": ("refit_result", list(at))},
+        {"refit_result": list(places)},
     )
-    aucs = np.empty((len(tasks), len(rows)))
-    for number, ratings in on.rate_all(
-        [Work(fixed.changed(task=task), pairs, "refit") for task in tasks]
-    ):
-        aucs[number] = [expected_auc(log_lr[0]) for log_lr in ratings["log_lr"].values]
-    return xr.Dataset({"auc": (("refit", "refit_result"), aucs)}, {"refit_result": rows})
+
+
+def _fits(task: Task, count: int) -> list[Task]:
+    return [task, *map(task.refitted, range(count))]

@@ -11,7 +11,7 @@ from idealobs.models.space import QUANTITIES
 from idealobs.observers.catalogue import fitting_methods
 from idealobs.observers.cramer_rao import cramer_rao
 from idealobs.studies.doses import dose_table
-from idealobs.studies.refits import refit_aucs
+from idealobs.studies.refits import Watched, exact_rows, refit_aucs
 from idealobs.studies.runner import runner
 from idealobs.studies.study import Study
 
@@ -32,7 +32,7 @@ def run_study(study: Study, client: Any = None) -> xr.DataTree:
         "/": stamped(ratings.drop_dims(CHAINS, errors="ignore"), study),
         "history": ratings.drop_dims(["result", "reader", "case"]),
         **descriptions(study),
-        "refits": refit_aucs(study, on.part(own, 1)),
+        "refits": refit_aucs([Watched(study, exact_rows(study))], on.part(own, 1)),
     }
     return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
 

@@ -1,4 +1,4 @@
-"""The search for the system with the highest ideal AUC, within bounds and the dose budget."""
+"""The search for the system with the best ideal observer, within bounds and the dose budget."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Search:
 
     The numbers must change one system and nothing else. A quasi-random scan picks where SciPy's
     COBYQA starts. Every trial has the same random numbers and is judged by `expected_auc`, so the
-    objective is smooth.
+    objective is smooth. If the task has a goal, that is its LROC or EROC area.
     """
 
     build: Callable[..., Study]
@@ -114,9 +114,17 @@ class Search:
         results["search"] = xr.Dataset(
             {name: ("number", values) for name, values in columns.items()}
             | {"tried": (("trial", "number"), list(trials))}
-            | {"trial_auc": ("trial", auc), "allowed": ("trial", load <= 1)},
+            | {
+                "trial_auc": ("trial", np.where(np.isnan(load), np.nan, auc)),
+                "allowed": ("trial", load <= 1),
+            },
             {"number": list(self.ranges)},
-            {"at_tube_limit": int(trials[best].load > 1 - NEAR)},
+            {
+                "at_tube_limit": int(trials[best].load > 1 - NEAR),
+                "measure": f"{goal.curve.upper()} area"
+                if (goal := self.first.task.goal)
+                else "AUC",
+            },
         )
         results.attrs["fingerprint"] = self.fingerprint
         return results
@@ -158,10 +166,13 @@ class Search:
         try:
             study = self.build(**dict(zip(self.ranges, point.tolist(), strict=True)))
         except ValueError:  # such as thresholds that have crossed
-            return _Trial(0.5, np.nan)
+            return _Trial(0 if self.first.task.goal else 0.5, np.nan)
         system, cases = study.imaging[name], min(study.cases, CASES)
         alone = self.first.changed(
             systems={name: system.smoothed()}, dose=None, cases=cases, readers=1
         )
-        log_lr = on.rate(alone, [(name, "ideal")], "search")["log_lr"].values.ravel()
-        return _Trial(expected_auc(log_lr), study.dose.tube_load(system).max() if study.dose else 0)
+        rated = on.rate(alone, [(name, "ideal")], "search")
+        ratings = (rated[k].values.ravel() for k in ("log_lr", "joint_rating") if k in rated)
+        return _Trial(
+            expected_auc(*ratings), study.dose.tube_load(system).max() if study.dose else 0
+        )

@@ -71,7 +71,8 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
             "auc_shift_bound": _shift_bound(log_lr, np.where(over, error, 0), truth, row["auc"]),
         }
         if curve and (readers := joint_curves(data, index)):
-            row |= dict(zip(areas, _area(readers), strict=True))
+            area = pooled(readers)
+            row |= dict(zip(areas, (area.auc, area.se, *area.interval()), strict=True))
         rows.append(row)
     summary = pd.DataFrame(rows, columns=[*COLUMNS[:2], *axes, *COLUMNS[2:7], *areas, *COLUMNS[7:]])
     summary.attrs = {"swept": axes, "curve": curve, "cramer_rao_of": bounds.attrs.get("of")}
@@ -86,11 +87,11 @@ def joint_curves(data: xr.Dataset, index: Any) -> list[Roc]:
     return [roc(r, data["truth"].values, u) for r, u in zip(ratings, utility, strict=True)]
 
 
-def _area(readers: list[Roc]) -> tuple[float, ...]:
-    """The readers' mean. Its error covers the cases, and not the choice of readers."""
+def pooled(readers: list[Roc]) -> Roc:
+    """The readers' mean area. Its error covers the cases, and not the choice of readers."""
     absent, present = (np.mean([curve.placements[k] for curve in readers], 0) for k in (0, 1))
-    area, se = float(present.mean()), standard_error(absent, present)
-    return area, se, *interval(area, se, len(present))
+    se = standard_error(absent, present)
+    return replace(readers[0], auc=float(present.mean()), se=se, placements=(absent, present))
 
 
 def auc_estimate(log_lr: np.ndarray, truth: np.ndarray) -> dict[str, float]:

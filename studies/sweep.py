@@ -12,12 +12,14 @@ import xarray as xr
 
 from idealobs.studies.chunks import Work, columns
 from idealobs.studies.errors import explain
+from idealobs.studies.refits import Watched, exact_rows, refit_aucs
 from idealobs.studies.results import CHAINS, descriptions, stamped, with_bounds
 from idealobs.studies.runner import runner
 from idealobs.studies.study import MAX_SCORES, Pair, Study, digest
 from idealobs.studies.summary import COLUMNS, auc_estimate
 
 MAX_POINTS = 10_000
+REFITTED = 4  # of the highest results
 RESERVED = {
     *("result", "reader", "case", "log_lr", "error", "truth", "utility", "joint_rating", "refused"),
     *("dose", "population", "exposure", "sample", "quantity", "candidate", "row_mm", "column_mm"),
@@ -96,7 +98,8 @@ class Sweep:
             name: np.full(head, np.nan) for name in ("cramer_rao_sd", "tolerance", *COLUMNS[2:7])
         }
         works, sources = self._plan()
-        for number, rated in runner(client).rate_all([work for work, _, _ in works]):
+        on, own = runner(client), 1 - first.task.refit_count / (first.task.refit_count + len(works))
+        for number, rated in on.part(0, own).rate_all([work for work, _, _ in works]):
             work, rows, point = works[number]
             rated = with_bounds(work.study, rated)
             if number == 0:  # it has every pair
@@ -121,7 +124,20 @@ class Sweep:
         results = results.assign(refused=(tuple(self.axes), refused))
         results = results.assign_coords({name: list(v) for name, v in self.axes.items()})
         root = stamped(results, first).assign_attrs(fingerprint=self.fingerprint)
-        return xr.DataTree.from_dict({"/": root, **descriptions(first)})
+        refits = refit_aucs(self._highest(arrays["auc"], set(sources.values())), on.part(own, 1))
+        groups = {"/": root, **descriptions(first), "refits": refits}
+        return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
+
+    def _highest(self, auc: np.ndarray, places: set[Place]) -> list[Watched]:
+        """The best results of the exact observers: the systems', if there are any."""
+        exact, points = exact_rows(self.first), list(product(*self.axes.values()))
+        rows = [row for row in exact if self.first.pairs[row][0]] or exact
+        ranked = sorted((p for p in places if p[0] in rows), key=lambda p: (-auc[p], p))
+        return [
+            Watched(study, [row], ", ".join(map("{} = {:g}".format, self.axes, points[point])))
+            for row, point in ranked[:REFITTED]
+            if isinstance(study := self.studies[point], Study)
+        ]
 
     def _plan(self) -> tuple[list[tuple[Work, list[int], int]], dict[Place, Place]]:
         """Each work with its rows and its point, and for every result the place where it is

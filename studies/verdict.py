@@ -7,8 +7,9 @@ from math import isfinite
 import pandas as pd
 import xarray as xr
 
+from idealobs.observers.auc import compare
 from idealobs.observers.methods import BACKGROUND, DATA
-from idealobs.studies.summary import differences, summarise, swept
+from idealobs.studies.summary import differences, joint_curves, pooled, summarise, swept
 
 SIGNIFICANCE = 0.05
 
@@ -41,7 +42,7 @@ class Findings:
         if swept(self.results):
             return _sweep_verdict(self.summary) + _estimation(self.summary)
         if search := self.group("search"):
-            return _search_verdict(self.summary, self.pairs, search)
+            return _search_verdict(self, search)
         opening = verdict if self.results.attrs["has_ideal"] else _bracket
         return opening(self.summary, self.pairs) + _estimation(self.summary)
 
@@ -92,15 +93,19 @@ def _sweep_verdict(summary: pd.DataFrame) -> str:
     )
 
 
-def _search_verdict(summary: pd.DataFrame, pairs: pd.DataFrame, search: xr.Dataset) -> str:
-    auc, test = summary[summary["observer"] == "ideal"].set_index("system")["auc"], pairs.iloc[0]
+def _search_verdict(findings: Findings, search: xr.Dataset) -> str:
+    ideal = findings.summary[findings.summary["observer"] == "ideal"]
+    if findings.summary.attrs["curve"]:
+        curves = [pooled(joint_curves(findings.results.to_dataset(), row)) for row in ideal.index]
+        (start, best), (_, se, _, p) = (curve.auc for curve in curves), compare(*curves)
+    else:
+        (start, best), (se, p) = ideal["auc"], findings.pairs.iloc[0][["se", "p"]]
     point = ", ".join(f"{name} = {value:g}" for name, value in search["best"].to_series().items())
-    gain = auc["best"] - auc["start"]
-    clear = gain > 0 and test["p"] < SIGNIFICANCE
+    doubt = "" if best > start and p < SIGNIFICANCE else ", which does not show it to be better"
     return (
-        f"The best design found has {point}. On fresh cases its ideal AUC is {auc['best']:.4f}, "
-        f"against {auc['start']:.4f} at the start: a gain of {with_error(gain, test['se'], 4)}"
-        f"{'' if clear else ', which does not show it to be better'}."
+        f"The best design found has {point}. On fresh cases its ideal {search.attrs['measure']} is "
+        f"{best:.4f}, against {start:.4f} at the start: a gain of "
+        f"{with_error(best - start, se, 4)}{doubt}."
     )
 
 

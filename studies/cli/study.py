@@ -54,7 +54,7 @@ def optimize(
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Find the system with the highest ideal AUC. Writes best.toml, and what `run` writes."""
+    """Find the best system for the ideal observer. Writes best.toml, and what `run` writes."""
     with _runner(workers, scheduler) as on:
         from idealobs.studies import StudyFile, run_into
 

@@ -81,9 +81,8 @@ def sweep_pictures(results: xr.Dataset, names: list[str]) -> Iterator[Picture]:
 
 def search_picture(search: xr.Dataset) -> Picture:
     figure, axes = panels(search.sizes["number"])
-    real = search.isel(trial=search["trial_auc"].values > 0.5)
     for panel, name in zip(axes, search["number"].values, strict=True):
-        one = real.sel(number=name)
+        one = search.sel(number=name)
         for allowed, style in (True, "."), (False, "x"):
             some = one.isel(trial=one["allowed"].values == allowed)
             panel.plot(
@@ -91,7 +90,7 @@ def search_picture(search: xr.Dataset) -> Picture:
             )
         panel.axvline(one["start"].item(), color="0.4", linestyle=":")
         panel.axvline(one["best"].item(), color="#D55E00")
-        panel.set(xlabel=name, ylabel="AUC")
+        panel.set(xlabel=name, ylabel=search.attrs["measure"])
     caption = (
         f"The {search.sizes['trial']} systems that were tried, against each number in turn. The "
         "dotted line is the start, and the solid one the best. A cross is over the tube's limit."
@@ -100,11 +99,14 @@ def search_picture(search: xr.Dataset) -> Picture:
 
 
 def refit_picture(results: xr.Dataset, refits: xr.Dataset) -> Picture:
-    auc = refits["auc"].sortby(refits["auc"][0], ascending=False)[:, :MAX_PANELS]
+    shown = refits.isel(refit_result=np.argsort(-refits["auc"].values[0])[:MAX_PANELS])
+    auc, rows, points = (shown[name].values for name in ("auc", "refit_result", "at"))
     figure, (axes,) = panels(1, 3.4)
-    axes.plot(auc.values[1:].T, "o-", color="0.6", markersize=3, linewidth=0.8)
-    axes.plot(auc.values[0], "o-", color="#D55E00")
-    names = [result_name(results, row) for row in auc["refit_result"].values]
+    axes.plot(auc[1:].T, "o-", color="0.6", markersize=3, linewidth=0.8)
+    axes.plot(auc[0], "o-", color="#D55E00")
+    names = [
+        f"{result_name(results, row)} {at}".strip() for row, at in zip(rows, points, strict=True)
+    ]
     axes.set_xticks(range(len(names)), names, rotation=20, horizontalalignment="right")
     axes.set_ylabel("AUC")
     caption = (

@@ -7,6 +7,7 @@ import xarray as xr
 from idealobs.studies.doses import WIDEST_FACTOR, Match
 from idealobs.studies.verdict import Findings, ranking_observer
 
+FEWEST_PHOTONS = 20
 DOSE_COLUMNS = {
     "protocol": "System",
     "number": "Exposure",
@@ -41,33 +42,51 @@ def search_table(search: xr.Dataset | None) -> pd.DataFrame:
 
 
 def refit_table(findings: Findings) -> pd.DataFrame:
-    if (refits := findings.group("refits")) is None:
+    if (refits := _refits(findings)) is None:
         return pd.DataFrame()
-    rows, auc = findings.summary.iloc[refits["refit_result"].values], refits["auc"].values
-    ranks = _ranks(auc, rows)
+    auc, ranks = refits["auc"].values, _ranks(refits)
     return pd.DataFrame(
         {
             "System": row.system,
+            **({"Point": row.at} if row.at else {}),
             "Observer": row.observer,
             "This fit": f"{auc[0, k]:.4f}",
             "Refits": f"{auc[1:, k].min():.4f} to {auc[1:, k].max():.4f}",
             "SD": f"{auc[:, k].std(ddof=1):.4f}",
             "Rank in each fit": " ".join(map(str, ranks[:, k])) if row.system else "",
         }
-        for k, row in enumerate(rows.itertuples())
+        for k, row in enumerate(refits.drop_dims("refit").to_dataframe().itertuples())
     )
 
 
-def _ranks(auc: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
-    systems = auc[:, (rows["system"] != "").to_numpy()]
-    return 1 + (systems[:, None] > auc[..., None]).sum(-1)
+def _refits(findings: Findings) -> xr.Dataset | None:
+    """With each result's `system` and `observer`."""
+    if (refits := findings.group("refits")) is None:
+        return None
+    rows, results = refits["refit_result"].values, findings.results.to_dataset()
+    return refits.assign(
+        {name: ("refit_result", results[name].values[rows]) for name in ("system", "observer")}
+    )
+
+
+def _ranks(refits: xr.Dataset) -> np.ndarray:
+    auc = refits["auc"].values
+    return 1 + (auc[:, None, refits["system"].values != ""] > auc[..., None]).sum(-1)
 
 
 def design_cautions(findings: Findings) -> list[str]:
-    """What a reader must be told of a sweep, a search or the refits."""
+    """What a reader must be told of the doses, a sweep, a search or the refits."""
     notes, results = [], findings.results
     if "refused" in results and (reasons := [r for r in np.ravel(results["refused"]) if r]):
         notes.append(f"{len(reasons)} point(s) could not be run. The first: {reasons[0]}")
+    if dose := findings.group("dose"):
+        fewest = dict(zip(dose["protocol"].values, dose["fewest_integrated"].values, strict=True))
+        notes += [
+            f"{name}: a measurement typically has {photons:.2g} photons, and the detector's normal "
+            f"law needs about {FEWEST_PHOTONS}, so this AUC is only approximate."
+            for name, photons in fewest.items()
+            if photons < FEWEST_PHOTONS
+        ]
     if search := findings.group("search"):
         if bound := list(search["number"].values[search["on_bound"].values]):
             notes.append(
@@ -75,13 +94,13 @@ def design_cautions(findings: Findings) -> list[str]:
             )
         if search.attrs["at_tube_limit"]:
             notes.append("The optimum is at the tube's limit, max_mas.")
-    if (refits := findings.group("refits")) and ranking_observer(findings.summary) == "ideal":
-        rows, auc = findings.summary.iloc[refits["refit_result"].values], refits["auc"].values
-        ranks = _ranks(auc, rows)[:, (rows["system"] != "").to_numpy()]
+    if (refits := _refits(findings)) and ranking_observer(findings.summary) == "ideal":
+        auc, ranks = refits["auc"].values, _ranks(refits)[:, refits["system"].values != ""]
+        among = f" among the {auc.shape[1]} highest" if any(refits["at"].values) else ""
         moved = (ranks[1:] != ranks[0]).any(1).sum()
         ranking = f"the ranking changes in {moved}" if moved else "the ranking holds in all"
         notes.append(
-            f"Over {len(auc) - 1} refits of the population, an AUC moves by up to "
+            f"Over {len(auc) - 1} refits of the population, an AUC{among} moves by up to "
             f"{abs(auc - auc[0]).max():.4f}" + (f", and {ranking}." if ranks.shape[1] > 1 else ".")
         )
     return notes

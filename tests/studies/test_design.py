@@ -10,6 +10,7 @@ import pytest
 from scipy import optimize, sparse, stats
 
 from idealobs.models import (
+    Amount,
     GaussianBlur,
     GaussianSignal,
     Linear,
@@ -27,9 +28,20 @@ from idealobs.studies import (
     matching_dose,
     read_results,
     read_study,
+    run_into,
     run_study,
     summarise,
 )
+
+INTEGRATING = """
+cases = 20
+object = { model = "gaussian-mixture", file = "builtin:torso.json" }
+signal = { model = "disk", material = "gadolinium", diameter_mm = 20, concentration_mg_ml = 1 }
+[systems.a]
+model = "spectral"
+detector.model = "energy-integrating"
+exposures = [{ kvp = 120, filters_mm = { Al = 6 }, photons = PHOTONS }]
+"""
 
 
 def edited(cli, name, *changes):
@@ -58,6 +70,40 @@ def test_expected_auc_is_the_auc_with_far_less_noise():
     implied, counted = np.transpose([(expected_auc(r), roc(r, truth).auc) for r in log_lrs])
     assert implied.mean() == pytest.approx(stats.norm.cdf(0.5**0.5), abs=1e-3)
     assert implied.std() < counted.std() / 3
+
+
+def test_the_expected_lroc_area_matches_quadrature():
+    """A signal of 1.5 in one of four places, in unit noise."""
+    rng, t = np.random.default_rng(0), np.linspace(-8, 10, 4001)
+    y = rng.normal(size=(200_000, 4))
+    y[100_000:, 0] += 1.5
+    each = np.exp(1.5 * y - 1.5**2 / 2) / 4
+    exact = np.trapezoid(stats.norm.pdf(t - 1.5) * stats.norm.cdf(t) ** 7, t)
+    assert expected_auc(np.log(each.sum(1)), np.log(each.max(1))) == pytest.approx(exact, abs=2e-3)
+
+
+def test_a_search_with_a_goal_maximises_its_area(toy, tmp_path):
+    goal = Amount(variable="x2", utility="window", margin=0.1)
+    task = Task.detection(toy.task.h0, toy.task.signal, goal)
+
+    def build(angle):
+        systems = {"a": Linear(angle_deg=angle, noise_sd=0.3)}
+        return toy.changed(task=task, systems=systems, cases=2000)
+
+    findings = run_into(Search(build, {"angle": (30, 10, 170)}), tmp_path).findings
+    best = findings.summary.set_index("system").loc["best"]
+    highest = findings.group("search")["trial_auc"].max().item()
+    assert highest == pytest.approx(best["eroc_area"], abs=3 * best["eroc_area_se"])
+    assert highest < best["auc"] - 0.2
+    assert f"EROC area is {best['eroc_area']:.4f}" in findings.verdict
+
+
+def test_too_few_photons_for_a_normal_law_are_pointed_out(cli):
+    def cautions(photons):
+        Path("study.toml").write_text(INTEGRATING.replace("PHOTONS", photons))
+        return cli("run", "study.toml", "--out", photons).stderr
+
+    assert "normal law" in cautions("300") and "normal law" not in cautions("30000")
 
 
 def test_the_search_finds_the_toys_closed_form_angle(toy):

@@ -8,8 +8,16 @@ import pytest
 import SimpleITK as sitk
 import xraydb
 
-from idealobs.models import CtImage, CtPairs, MaterialMaps, Samples
-from idealobs.studies import read_ct_pairs, read_ct_series, read_results, read_study
+from idealobs.models import CtImage, CtPairs, Linear, MaterialMaps, Samples, Task
+from idealobs.studies import (
+    Sweep,
+    read_ct_pairs,
+    read_ct_series,
+    read_results,
+    read_study,
+    run_into,
+    run_study,
+)
 
 ROW, COLUMN = np.indices((60, 80)) - np.reshape([29.5, 39.5], (2, 1, 1))
 WATER = 1.0 * (np.hypot(3 * ROW, 2 * COLUMN) < 70)  # a disk of radius 70 mm in 3 × 2 mm pixels
@@ -120,3 +128,19 @@ def test_a_table_gives_only_its_named_columns(cli):
     np.testing.assert_allclose(read_study(study).task.h0.mixture.means, [x.mean(0)])
     cli("run", study, "--cases", 50, "--out", "a")
     assert not any(b"SECRET" in path.read_bytes() for path in Path("a").iterdir())
+
+
+def test_a_sweep_refits_its_highest_points(toy, tmp_path):
+    values = np.random.default_rng(0).normal(0, [1, 0.5], (60, 2))
+    fitted = Samples(variables=toy.task.variables, values=values, mixture_components=1, refits=2)
+    task = Task.detection(fitted, toy.task.signal)
+
+    def build(angle):
+        return toy.changed(task=task, systems={"a": Linear(angle_deg=angle, noise_sd=0.3)})
+
+    sweep = Sweep(build, {"angle": [5, 30, 60, 90, 175, 120]})
+    refits = run_into(sweep, tmp_path).findings.group("refits")
+    assert sorted(refits["at"].values) == [f"angle = {angle}" for angle in (120, 30, 60, 90)]
+    alone = run_study(build(30))["refits"]["auc"].values[:, -1]
+    np.testing.assert_array_equal(refits["auc"].values[:, refits["at"] == "angle = 30"].T, [alone])
+    assert "among the 4 highest" in (tmp_path / "report.html").read_text("utf-8")
