@@ -4,41 +4,30 @@ It finds the separator, the decimal mark and the header, and skips titles, comme
 A row that looks partly like data is never skipped: it is read, or reported with its line.
 """
 
-import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 
 from idealobs.models.entry import position
-from idealobs.studies.files.text import check_size, read_text
-
-LIMIT_MB = 200
-SAMPLE_ROWS = 500
-MAX_SPARE_COLUMNS = 50
-SEPARATORS = (";", "\t", "|", " ", ",")  # in order of preference, where two fit equally well
-# While the layout is found, missing values, spreadsheet errors and numbers with thousands marks
-# count as numbers too.
-NUMBER = re.compile(
-    r"[-+−]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|n/?a|null|#(n/a|[a-z/0]+[!?])"
-    r"|[-+−]?\d{1,3}(\.\d{3})+(,\d+)?|[-+−]?\d{1,3}(,\d{3})+(\.\d+)?"
-    r"|[-+−]?\d{1,3}([ '’\xa0\u202f]\d{3})+([.,]\d+)?",
-    re.I,
+from idealobs.studies.files.rows import (
+    NUMBER,
+    SAMPLE_ROWS,
+    check_comments,
+    first_data_row,
+    is_comment,
+    read_rows,
+    uncommented,
+    usual_columns,
 )
-SPLIT_NUMBERS = re.compile(r"[-+−\d.,eE ]*\d([;\t|][-+−\d.,eE ]*\d)+")
-SPACED = re.compile(r"\t\d{1,3} \d{3}\b|\d \d{3}([.,]\d+)?\t")  # 1 234 between tabs
-GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: a thousand and more, or one and a bit
-SERIAL = re.compile(r"#\d+")  # an ID, not a comment
-FOOTER = re.compile(r"(grand )?(total|sum|mean|average):?", re.I)
 
-type Row = tuple[int, list[str]]
+MAX_SPARE_COLUMNS = 50
+GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: a thousand and more, or one and a bit
+FOOTER = re.compile(r"(grand )?(total|sum|mean|average):?", re.I)
 
 
 @dataclass(frozen=True)
@@ -139,22 +128,17 @@ class Table:
 
 def read_table(path: Path, after: re.Pattern[str] | None = None) -> Table:
     """If a row is the marker `after`, the data starts below it."""
-    if path.suffix.casefold() == ".xlsx":
-        separator, rows = ",", _workbook_rows(path)
-    else:
-        text = read_text(path, LIMIT_MB)
-        separator = max(SEPARATORS, key=lambda separator: _numbers_seen(text, separator))
-        rows = list(_text_rows(text, separator))
+    separator, rows = read_rows(path)
     marks = (
         k
         for k, (_, row) in enumerate(rows[:SAMPLE_ROWS], 1)
         if after and after.fullmatch(_text(row))
     )
     marker = next(marks, 0)
-    start = marker + _first_data_row(rows[marker:], usual := _usual(rows[marker:]))
-    body = [row for row in rows[start:] if not _is_comment(row[1])]
+    start = marker + first_data_row(rows[marker:], usual := usual_columns(rows[marker:]))
+    body = [row for row in rows[start:] if not is_comment(row[1])]
     widths = Counter(len(row) for _, row in body)
-    _check_comments(rows[min(start, marker + 1) :], usual, typical := widths.most_common(1)[0][0])
+    check_comments(rows[min(start, marker + 1) :], usual, typical := widths.most_common(1)[0][0])
     if (width := max(widths)) > typical + MAX_SPARE_COLUMNS:
         line = next(line for line, row in body if len(row) == width)
         raise ValueError(f"line {line} has {width} cells, far more than the other rows")
@@ -166,7 +150,7 @@ def read_table(path: Path, after: re.Pattern[str] | None = None) -> Table:
     above = [
         bare
         for _, row in rows[marker:start]
-        if len(bare := _uncommented(row, separator)) == width or not _is_comment(row)
+        if len(bare := uncommented(row, separator)) == width or not is_comment(row)
     ]
     headers = [
         row for row in above if sum(map(bool, row)) >= max(len(filled) - 1, min(len(filled), 2))
@@ -183,92 +167,3 @@ def read_table(path: Path, after: re.Pattern[str] | None = None) -> Table:
 
 def _text(row: list[str]) -> str:
     return " ".join(row).strip()
-
-
-def _text_rows(text: str, separator: str) -> Iterator[Row]:
-    lines = (
-        line.replace("\t", " ").strip() if separator == " " and not SPACED.search(line) else line
-        for line in io.StringIO(text, newline=None)
-    )
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise ValueError(f"line {reader.line_num}: {error}") from error
-
-
-def _workbook_rows(path: Path) -> list[Row]:
-    from openpyxl import load_workbook
-
-    check_size(path, LIMIT_MB // 4)
-    try:
-        workbook = load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    except (BadZipFile, KeyError) as error:
-        raise ValueError("this is not an Excel workbook") from error
-    sheets = {}
-    for sheet in workbook.worksheets:
-        sheet.reset_dimensions()  # some programs record them wrongly
-        cells = (
-            ["" if cell is None else str(cell).strip() for cell in row] for row in sheet.values
-        )
-        if rows := [(line, row) for line, row in enumerate(cells, 1) if any(row)]:
-            sheets[sheet.title] = rows
-    if len(sheets) != 1:
-        raise ValueError(f"the workbook must have one sheet with data, and has {list(sheets)}")
-    return sheets.popitem()[1]
-
-
-def _is_comment(row: list[str]) -> bool:
-    return row[0].startswith("#") and not (NUMBER.fullmatch(row[0]) or SERIAL.fullmatch(row[0]))
-
-
-def _check_comments(rows: list[Row], usual: frozenset[int], width: int) -> None:
-    """Refuse a row that could as well be a labelled case as one that was commented out."""
-    for line, row in rows:
-        if row[0].startswith("#") and (
-            SERIAL.fullmatch(row[0])
-            if 0 in usual
-            else _is_comment(row) and len(row) == width and _numeric(["", *row[1:]]) >= usual
-        ):
-            raise ValueError(
-                f"line {line} starts with #, but looks like data; remove the row, or the #"
-            )
-
-
-def _uncommented(row: list[str], separator: str) -> list[str]:
-    """NumPy writes its header as a comment."""
-    return row[1:] if (row[0], separator) == ("#", " ") else [row[0].lstrip("# "), *row[1:]]
-
-
-def _numeric(row: list[str]) -> frozenset[int]:
-    if _is_comment(row):
-        return frozenset()
-    return frozenset(column for column, cell in enumerate(row) if NUMBER.fullmatch(cell))
-
-
-def _numbers_seen(text: str, separator: str) -> int:
-    """How many numbers the last rows of a sample have; a title's numbers do not count."""
-    sample = list(islice(_text_rows(text[:1_000_000], separator), SAMPLE_ROWS))
-    rows = [row for _, row in sample[len(sample) // 2 :]]
-    # Decimal commas can pass for separators, but then the true one is left inside a cell.
-    return sum(len(_numeric(row)) for row in rows if not any(map(SPLIT_NUMBERS.fullmatch, row)))
-
-
-def _usual(rows: list[Row]) -> frozenset[int]:
-    """The columns in which most rows have their numbers."""
-    counts = Counter(filter(None, (_numeric(row) for _, row in rows[:SAMPLE_ROWS][::-1])))
-    if not counts:
-        raise ValueError(
-            "there are no rows of numbers (without units or spaces in them, or a # in front)"
-        )
-    return counts.most_common(1)[0][0]
-
-
-def _first_data_row(rows: list[Row], usual: frozenset[int]) -> int:
-    """The first row with numbers where most rows have them, or a damaged row just above it."""
-    start = next(index for index, (_, row) in enumerate(rows) if _numeric(row) >= usual)
-    while start and _numeric(rows[start - 1][1]):
-        start -= 1
-    return start
