@@ -19,6 +19,7 @@ import numpy as np
 import xarray as xr
 from jax import Array
 from scipy.linalg import null_space
+from threadpoolctl import threadpool_limits
 
 from idealobs.inference.batches import map_batches
 from idealobs.models.checks import checked_images, refuse
@@ -48,6 +49,7 @@ class LearnedCio:
     layers: Layers
 
     @classmethod
+    @threadpool_limits.wrap(1)  # threads change BLAS's last digits, and training magnifies those
     def fit(
         cls,
         backgrounds: np.ndarray | Iterable[np.ndarray],

@@ -1,6 +1,14 @@
+import signal
+
 import numpy as np
 import pydicom
 import pytest
+
+
+@pytest.fixture
+def hearing_ctrl_c():
+    """A `preexec_fn`. A shell's background job ignores Ctrl-C, and its children inherit that."""
+    return lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 @pytest.fixture

@@ -105,14 +105,14 @@ def test_local_workers(cli):
 
 
 @pytest.mark.slow
-def test_ctrl_c_stops_local_workers_quietly(tmp_path):
+def test_ctrl_c_stops_local_workers_quietly(tmp_path, hearing_ctrl_c):
     words = "run", "toy", "--cases", "5000000", "--workers", "2", "--out", tmp_path
     with subprocess.Popen(
         [Path(sys.executable).with_name("idealobs"), *words],
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=hearing_ctrl_c,
     ) as process:
         while process.poll() is None and not any(tmp_path.glob(".unfinished/*.npz")):
             time.sleep(0.05)

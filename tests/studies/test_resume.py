@@ -107,8 +107,8 @@ def test_the_report_is_drawn_again_from_the_results_alone(cli):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("study", "cases"), [("dual-energy", "400000"), ("lumpy", "2000")])
-def test_ten_kills_change_nothing(tmp_path, study, cases):
+@pytest.mark.parametrize(("study", "cases"), [("dual-energy", "1000000"), ("lumpy", "3000")])
+def test_ten_kills_change_nothing(tmp_path, hearing_ctrl_c, study, cases):
     text = subprocess.check_output([*COMMAND, "new", study], text=True).replace(', "cio"]', "]")
     (tmp_path / "s.toml").write_text(text)
     run, rng = (
@@ -118,9 +118,10 @@ def test_ten_kills_change_nothing(tmp_path, study, cases):
     subprocess.run([*run, tmp_path / "whole"], check=True)
     saved = {}
     for kill in range(10):
-        with subprocess.Popen([*run, tmp_path / "broken"]) as process:
+        with subprocess.Popen([*run, tmp_path / "broken"], preexec_fn=hearing_ctrl_c) as process:
             time.sleep(rng.uniform(1, 6))
             process.send_signal(signal.SIGKILL if kill % 2 else signal.SIGINT)
+        assert process.returncode != 0
         for path in tmp_path.glob("broken/.unfinished/*.npz"):
             assert saved.setdefault(path, path.stat().st_mtime_ns) == path.stat().st_mtime_ns
     subprocess.run([*run, tmp_path / "broken"], check=True)
