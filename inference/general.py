@@ -14,6 +14,7 @@ from idealobs.inference.joint import BLOCK, Joint
 from idealobs.inference.modes import CANDIDATES, ROUNDS, STARTS, Modes, find_modes, variational_fits
 from idealobs.inference.proposal import Proposal
 from idealobs.inference.results import CHAINS, Posterior, batch_tree, independence_chains
+from idealobs.inference.shoulders import with_shoulders
 from idealobs.models.drawing import case_stream, stream
 from idealobs.models.systems import System
 from idealobs.models.task import Task
@@ -126,6 +127,8 @@ class CorrectedLaplace:
         self, hypothesis: int, y: np.ndarray, tolerance: float, seed: int
     ) -> list[Estimate]:
         joint, modes = self.joints[hypothesis], self._modes(hypothesis, y)
+        if joint.compiled:
+            modes = with_shoulders(joint.compiled, joint.pool, modes, y)
 
         def one(case: int) -> Estimate:
             rng = case_stream(seed, "importance", y[case])
