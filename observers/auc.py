@@ -99,8 +99,8 @@ def expected_auc(log_lr: ArrayLike, joint_rating: ArrayLike | None = None) -> fl
     observer's `joint_rating`, which holds each case's expected utility, it is the EROC or LROC
     area.
     """
-    ratios = np.clip(log_lr, -1e300, 1e300)
-    ratings = ratios if joint_rating is None else np.clip(joint_rating, -1e300, 1e300)
+    ratios = np.asarray(log_lr).clip(-1e300, 1e300)
+    ratings = ratios if joint_rating is None else np.asarray(joint_rating).clip(-1e300, 1e300)
     ratios, ratings = ratios[order := np.argsort(ratings)], ratings[order]
     present, absent, utility = expit(ratios), expit(-ratios), np.exp(ratings - ratios)
     absent_above = (absent[::-1].cumsum()[::-1] - absent / 2) / absent.sum()
