@@ -7,7 +7,7 @@
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from idealobs.inference.proposal import Proposal
 from idealobs.inference.tempering import temper
 
 FROM_PRIOR = 1 / 16
+FROM_WIDE = 0.2
 CHEAP_DRAWS = 12 * BLOCK  # with fewer to go, a better proposal would not repay its fit
 MAX_DRAWS = 256 * BLOCK
 REFITS = 3
@@ -92,15 +93,16 @@ class Integral:
 
     @np.errstate(all="ignore")
     def estimate(self, modes: Modes) -> Estimate:
-        first = self._adapt(modes.proposal, FITS) if modes.proposal and modes.complete else None
+        adapt = partial(self._adapt, modes.wide)
+        first = adapt(modes.proposal, FITS) if modes.proposal and modes.complete else None
         if first and first.error <= self.tolerance:
             return first
         particles, log_evidence = temper(self.densities, self.joint.pool, self.rng)
         if not np.isfinite(log_evidence):
-            fallback = first or (modes.proposal and self._adapt(modes.proposal, FITS))
+            fallback = first or (modes.proposal and adapt(modes.proposal, FITS))
             return fallback or Estimate(-np.inf, np.inf, SMC_ALONE, None)
         proposal = Proposal.fit(particles, np.ones(len(particles)), 32, self.rng)
-        second = self._adapt(
+        second = adapt(
             proposal.blended(modes.proposal, 0.5) if modes.proposal else proposal, SMC_FIT
         )
         if second.error <= self.tolerance and second.log_evidence > log_evidence - DISAGREEMENT:
@@ -119,7 +121,11 @@ class Integral:
         whole = [e for e in found if not e.log_evidence + 3 * e.error < floor]
         return min(whole, key=lambda estimate: estimate.error)
 
-    def _adapt(self, proposal: Proposal, effort: int) -> Estimate:
+    def _adapt(self, wide: Proposal | None, proposal: Proposal, effort: int) -> Estimate:
+        def widened(fit: Proposal) -> Proposal:
+            return fit.blended(wide, FROM_WIDE) if wide else fit
+
+        proposal = widened(proposal)
         sample, size = self.weigh(proposal, BLOCK), proposal.means.shape[1]
         for _ in range(REFITS):
             sample = self._extended(proposal, sample, CHEAP_DRAWS)
@@ -132,7 +138,7 @@ class Integral:
             if not capped.sum() ** 2 > 4 * size * (capped @ capped):
                 break
             refitted = Proposal.fit(sample.z[: 4 * BLOCK], capped[: 4 * BLOCK], 8, self.rng)
-            refitted = refitted.blended(proposal, 0.15)
+            refitted = widened(refitted.blended(proposal, 0.15))
             trial = self.weigh(refitted, 2 * BLOCK)
             if trial.needed(1) > sample.needed(1) and not sample.heavy:
                 break

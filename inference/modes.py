@@ -29,10 +29,12 @@ ELBO_STEPS = 150
 
 
 class Modes(NamedTuple):
-    """`complete` is false where the search gives reason to think that it missed some."""
+    """`complete` is false where the search gives reason to think that it missed some.
+    `wide` covers any shoulder that the modes may stand on."""
 
     proposal: Proposal | None
     complete: bool
+    wide: Proposal | None = None
 
 
 @np.errstate(over="ignore")

@@ -16,7 +16,6 @@ from idealobs.inference.batches import map_batches
 from idealobs.inference.modes import Modes
 from idealobs.inference.proposal import Proposal
 
-SHARE = 0.2
 WIDER = 2.0  # in some direction, than the highest mode: a narrower component adds nothing
 
 
@@ -46,10 +45,10 @@ def with_shoulders(
     wider = np.linalg.matrix_norm(np.linalg.solve(narrow, roots), ord=2) > WIDER
 
     widened = list(modes)
-    for k, (case, fit) in enumerate(fits.items()):
+    for k, case in enumerate(fits):
         if wider[k]:
             wide = Proposal(np.ones(1), (peaks[k] + scale * steps[k])[None], roots[k][None])
-            widened[case] = modes[case]._replace(proposal=fit.blended(wide, SHARE))
+            widened[case] = modes[case]._replace(wide=wide)
     return widened
 
 

@@ -196,7 +196,7 @@ def test_a_users_population_under_a_spectral_system(dual_energy):
 @slow
 def test_narrow_components_agree_with_per_component_laplace(dual_energy):
     task, system = dual_energy.task, dual_energy.systems["80+140"]
-    y = simulate(task, system, 25).y
+    y = simulate(task, system, 250).y
     found = CorrectedLaplace(task, system)(y)["evidence"].to_dataset().rename(log_ratio="log_lr")
     assert_accurate(found, ideal_observer(task, system, y)["log_lr"].values)
 
