@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from platformdirs import user_cache_path
 
-from idealobs.studies.cli import data, study
+from idealobs.studies.cli import data, spectrum, study
 
 # Plain help text, because loading rich would nearly double the time of `--help`.
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (*study.COMMANDS, *data.COMMANDS):
+for command in (*study.COMMANDS, *data.COMMANDS, *spectrum.COMMANDS):
     app.command()(command)
 
 

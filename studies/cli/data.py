@@ -1,13 +1,11 @@
-"""The commands that take a user's ratings, images or spectrum, with no study."""
+"""The commands that take a user's ratings or images, with no study."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from idealobs.studies.cli.terminal import note, plain_errors, print_table
-
-Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, as .png, .svg or .pdf.")]
+from idealobs.studies.cli.terminal import Plot, note, plain_errors, print_table
 
 
 def roc(
@@ -87,19 +85,4 @@ def _channels(words: str) -> Any:
     return entry_class("channels", name).model_validate(values, context=readers)
 
 
-def spectrum(
-    file: Annotated[Path, typer.Argument(help="From XCIST, MC-GPU or SpekPy, or a table.")],
-    plot: Plot = None,
-) -> None:
-    """Show how a spectrum file is understood, with its mean energy."""
-    from idealobs.studies.files.spectra import understand_spectrum
-    from idealobs.studies.report.standalone import save_spectrum, spectrum_text
-
-    with plain_errors():
-        found, layout = understand_spectrum(file)
-        if plot:
-            save_spectrum(found, file.name, plot)
-    typer.echo(f"Read as {layout}.\n{spectrum_text(found)}")
-
-
-COMMANDS = (roc, images, spectrum)
+COMMANDS = (roc, images)

@@ -1,4 +1,4 @@
-"""Single figures that a command saves on request, and a spectrum drawn in text."""
+"""Single figures that a command saves on request."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from idealobs.models.spectra import Spectrum
 from idealobs.studies.ratings import Ratings
 from idealobs.studies.report import plots
 
@@ -18,11 +17,10 @@ if TYPE_CHECKING:
 
 FORMATS = (".png", ".svg", ".pdf")
 MAX_PANELS = 6
-BARS = 14
 
 
 @contextmanager
-def _saved(path: Path, width: float, height: float) -> Iterator[Figure]:
+def saved(path: Path, width: float, height: float) -> Iterator[Figure]:
     if path.suffix.casefold() not in FORMATS:
         raise ValueError(f"{path}: a plot's name must end in {', '.join(FORMATS)}")
     with rc_context(plots.STYLE):
@@ -36,7 +34,7 @@ def save_ratings(ratings: Ratings, path: Path) -> None:
     for (modality, reader), curve in ratings.curves.items():
         panels.setdefault(modality if reader else "", {})[reader or modality] = curve
     titles = list(panels)[:MAX_PANELS]
-    with _saved(path, 4.5 * len(titles), 4.5) as figure:
+    with saved(path, 4.5 * len(titles), 4.5) as figure:
         for axes, title in zip(
             figure.subplots(1, len(titles), squeeze=False).flat, titles, strict=True
         ):
@@ -47,34 +45,8 @@ def save_ratings(ratings: Ratings, path: Path) -> None:
 def save_observers(stacks: "Stacks", tested: "dict[str, Tested]", path: Path) -> None:
     absent, present = (stack.mean((0, 1)) for stack in stacks.training)
     shown = {"mean difference": present - absent} | {k: one.template for k, one in tested.items()}
-    with _saved(path, 9, 4.5) as figure:
+    with saved(path, 9, 4.5) as figure:
         left, right = figure.subfigures(1, 2, squeeze=False)[0]
         plots.plot_roc(left.subplots(), {name: one.roc for name, one in tested.items()})
         grid = [right.add_subplot(2, 3, k + 1, title=name) for k, name in enumerate(shown)]
         plots.plot_channels(grid, np.array(list(shown.values())))
-
-
-def save_spectrum(spectrum: Spectrum, name: str, path: Path) -> None:
-    with _saved(path, 6, 3.5) as figure:
-        plots.plot_spectra(figure.subplots(), {name: spectrum})
-
-
-def spectrum_text(spectrum: Spectrum) -> str:
-    energy, lit = (
-        spectrum.energy_kev,
-        spectrum.energy_kev[spectrum.photons > 1e-6 * spectrum.photons.max()],
-    )
-    step = max(1, len(lit) // BARS + 1)
-    starts = np.flatnonzero((lit[0] <= energy) & (energy <= lit[-1]))[::step]
-    shares = np.add.reduceat(spectrum.photons, starts) / spectrum.photons.sum()
-    bars = (
-        f"from {energy[start]:6.4g} keV {share:6.1%} {'#' * round(40 * share / shares.max())}"
-        for start, share in zip(starts, shares, strict=True)
-    )
-    return "\n".join(
-        [
-            f"{len(energy)} energies from {energy[0]:g} to {energy[-1]:g} keV, with a mean energy "
-            f"of {spectrum.mean_energy_kev:.2f} keV. The share of the photons in each band:",
-            *bars,
-        ]
-    )
