@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
+import xarray as xr
 from pydantic import ConfigDict, Field, PositiveFloat, ValidationInfo, model_validator
 
 from idealobs.models.body import NO_BODY, body_mask, patient_only
@@ -19,11 +20,13 @@ Energy = Annotated[float, Field(ge=20, le=200)]
 
 class CtImage(Entry):
     """CT numbers, and a pixel's height and width. `patient` is a number that tells a study's
-    patients apart; the image carries nothing else about them."""
+    patients apart; the image carries nothing else about them. `files` is the reader's account of
+    the folder that the image came from: how many files it used and passed over, and why."""
 
     hu: Annotated[Matrix, AS_DIGEST]
     pixel_mm: tuple[PositiveFloat, PositiveFloat]
     patient: int = 0
+    files: Annotated[str, Field(exclude=True)] = ""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -63,6 +66,10 @@ class _CtPopulation(RayPopulation):
     def slices(self) -> Iterator[Slice]:
         for k in self._occupied:
             yield patient_only(self._maps(k), self._images[k].body, self._images[k].pixel_mm)
+
+    def source(self) -> xr.Dataset:
+        accounts = dict.fromkeys(image.files for image in self._images if image.files)
+        return super().source().assign_attrs({"files": " ".join(accounts)} if accounts else {})
 
     def _maps(self, index: int) -> np.ndarray:
         return material_maps(self._images[index].hu)

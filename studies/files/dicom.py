@@ -82,7 +82,9 @@ def read_ct_image(path: Path | str, patient: int = 0) -> CtImage:
 def read_ct_series(folder: Path | str) -> tuple[CtImage, ...]:
     """The axial CT slices in a folder and those below it. Anything else there is passed over."""
     found = _find_slices(Path(folder))
-    return tuple(read_ct_image(found[at], patient) for patient, at in _spread(list(found)))
+    chosen = _spread(list(found))
+    files = _account(len(chosen), folder)
+    return tuple(read_ct_image(found[at], patient).changed(files=files) for patient, at in chosen)
 
 
 def read_ct_pairs(low: Path | str, high: Path | str) -> list[tuple[CtImage, ...]]:
@@ -99,7 +101,16 @@ def read_ct_pairs(low: Path | str, high: Path | str) -> list[tuple[CtImage, ...]
             f"as {(sides[0] | sides[1])[min(odd)]}; the images must be registered"
         )
     chosen = _spread(list(sides[0]))
-    return [tuple(read_ct_image(side[at], patient) for patient, at in chosen) for side in sides]
+    files = _account(2 * len(chosen), low, high)
+    return [
+        tuple(read_ct_image(side[at], patient).changed(files=files) for patient, at in chosen)
+        for side in sides
+    ]
+
+
+def _account(used: int, *folders: Path | str) -> str:
+    total = sum(sum(p.is_file() for p in (Path(f), *Path(f).rglob("*"))) for f in folders)
+    return f"Used {used:,} of {total:,} file(s), and passed over {total - used:,}."
 
 
 def _find_slices(folder: Path) -> dict[Place, Path]:

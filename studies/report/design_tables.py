@@ -75,8 +75,9 @@ def _ranks(refits: xr.Dataset) -> np.ndarray:
 
 
 def design_cautions(findings: Findings) -> list[str]:
-    """What a reader must be told of the doses, a sweep, a search or the refits."""
-    notes, results = [], findings.results
+    """What a reader must be told of the files, the doses, a sweep, a search or the refits."""
+    results, sources = findings.results, map(findings.group, ("population", "population_h1"))
+    notes = list(dict.fromkeys(s.attrs["files"] for s in sources if s and "files" in s.attrs))
     if "refused" in results and (reasons := [r for r in np.ravel(results["refused"]) if r]):
         notes.append(f"{len(reasons)} point(s) could not be run. The first: {reasons[0]}")
     if dose := findings.group("dose"):

@@ -45,6 +45,8 @@ def test_a_folder_of_patients_runs_and_names_nobody(cli, ct_file):
     result = cli("run", study, "--cases", 200, "--out", "a")
     assert "Over 2 refits" in result.stderr and "SECRET" not in result.output
     assert not any(b"SECRET" in path.read_bytes() for path in Path("a").iterdir())
+    for text in " ".join(result.stderr.split()), Path("a/report.html").read_text("utf-8"):
+        assert "Used 8 of 11 file(s)" in text
     assert "held-out patients" in Path("a/report.html").read_text("utf-8")
     refits = read_results("a")["refits"]["auc"]
     assert refits.shape == (3, 4) and (refits.std("refit") > 0).all()
