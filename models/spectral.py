@@ -20,6 +20,7 @@ from idealobs.models.systems import System
 
 ENERGY_BLOCK = 72  # grids are padded to a multiple, so that protocols share compiled code
 MAX_EXPOSURES = 256
+MAX_MEASUREMENTS = 512  # the bins or layers of all the exposures together
 
 
 class Spectral(System):
@@ -48,6 +49,12 @@ class Spectral(System):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        bins = sum(1 if e.thresholds_kev is None else len(e.thresholds_kev) for e in self.exposures)
+        if (count := bins if bins > MAX_MEASUREMENTS else self.shape[0]) > MAX_MEASUREMENTS:
+            raise ValueError(
+                f"the exposures make {count:,} measurements, counting each bin or layer; "
+                f"the limit is {MAX_MEASUREMENTS}"
+            )
         for number, (output, chances) in enumerate(zip(self.outputs, self._chances, strict=True)):
             for label, chance in chances.items():
                 if not chance @ output.photons > 0:
