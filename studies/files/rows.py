@@ -22,6 +22,7 @@ NUMBER = re.compile(
     r"|[-+−]?\d{1,3}([ '’\xa0\u202f]\d{3})+([.,]\d+)?",
     re.I,
 )
+MISSING = re.compile(r"|n/?a|#n/a|[-+]?nan|null", re.I)
 SPLIT_NUMBERS = re.compile(r"[-+−\d.,eE ]*\d([;\t|][-+−\d.,eE ]*\d)+")
 SPACED = re.compile(r"\t\d{1,3} \d{3}\b|\d \d{3}([.,]\d+)?\t")  # 1 234 between tabs
 SERIAL = re.compile(r"#\d+")  # an ID, not a comment
@@ -101,12 +102,24 @@ def _numeric(row: list[str]) -> frozenset[int]:
     return frozenset(column for column, cell in enumerate(row) if NUMBER.fullmatch(cell))
 
 
-def _numbers_seen(text: str, separator: str) -> int:
-    """How many numbers the last rows of a sample have; a title's numbers do not count."""
+def _numbers_seen(text: str, separator: str) -> tuple[int, int, int]:
+    """How many numbers the last rows of a sample have, first in the rows where no other separator
+    is left over; a title's numbers do not count. Then, how many rows are of one width."""
     sample = list(islice(_text_rows(text[:1_000_000], separator), SAMPLE_ROWS))
     rows = [row for _, row in sample[len(sample) // 2 :]]
     # Decimal commas can pass for separators, but then the true one is left inside a cell.
-    return sum(len(_numeric(row)) for row in rows if not any(map(SPLIT_NUMBERS.fullmatch, row)))
+    rows = [row for row in rows if not any(map(SPLIT_NUMBERS.fullmatch, row))]
+    clean = [row for row in rows if not any(_left_over(cell, separator) for cell in row)]
+    strict, loose = (sum(len(_numeric(row)) for row in part) for part in (clean, rows))
+    widths = Counter(len(row) for _, row in sample if len(row) > 1)
+    return strict, loose, max(widths.values(), default=0)
+
+
+def _left_over(cell: str, separator: str) -> bool:
+    """Blanks also pad other separators, as in `20, 1.5`, and stand inside labels."""
+    if separator == " " and " " not in cell and not NUMBER.fullmatch(cell):
+        return any(mark in cell for mark in ",;|")
+    return separator.isspace() and cell != cell.strip(",;|")
 
 
 def usual_columns(rows: list[Row]) -> frozenset[int]:
@@ -122,6 +135,12 @@ def usual_columns(rows: list[Row]) -> frozenset[int]:
 def first_data_row(rows: list[Row], usual: frozenset[int]) -> int:
     """The first row with numbers where most rows have them, or a damaged row just above it."""
     start = next(index for index, (_, row) in enumerate(rows) if _numeric(row) >= usual)
-    while start and _numeric(rows[start - 1][1]):
+    below = {cell for _, row in rows[start : start + SAMPLE_ROWS] for cell in enumerate(row)}
+
+    def lacks_only_numbers(row: list[str]) -> bool:
+        cells = [(column, cell) for column, cell in enumerate(row) if cell]
+        return not any(column in usual for column, _ in cells) and not below.isdisjoint(cells)
+
+    while start and (_numeric(row := rows[start - 1][1]) or lacks_only_numbers(row)):
         start -= 1
     return start

@@ -8,6 +8,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ import pandas as pd
 
 from idealobs.models.entry import position
 from idealobs.studies.files.rows import (
+    MISSING,
     NUMBER,
     SAMPLE_ROWS,
     check_comments,
@@ -44,15 +47,10 @@ class Table:
     def names(self) -> list[str]:
         return self.headers[-1] if self.headers else []
 
-    @property
+    @cached_property
     def numeric(self) -> list[int]:
-        """The columns that are not purely text, such as notes or labels."""
-        sample = self.cells.head(SAMPLE_ROWS)
-        return [
-            index
-            for index, column in enumerate(sample)
-            if not any(sample[column]) or any(map(NUMBER.fullmatch, sample[column]))
-        ]
+        """The columns that are neither purely text, such as notes or labels, nor wholly empty."""
+        return [k for k, column in enumerate(self.cells.to_numpy().T) if _has_numbers(column)]
 
     def columns(self, names: Sequence[str]) -> list[int]:
         """Where the named columns are, whatever their letter case."""
@@ -90,8 +88,11 @@ class Table:
             raise ValueError(f"line {empty.idxmax()}, column {cells.name + 1}: the cell is empty")
         return cells
 
-    def numbers(self, columns: Sequence[int], infinite: bool = False) -> np.ndarray:
-        """The chosen columns as numbers, of shape (row, column)."""
+    def numbers(
+        self, columns: Sequence[int], infinite: bool = False, missing: bool = False
+    ) -> np.ndarray:
+        """The chosen columns as numbers, of shape (row, column). With `missing`, a cell that is
+        empty, NA, NaN or null gives NaN."""
         chosen = self.cells.iloc[:, list(columns)]
         cells = pd.Series(chosen.to_numpy().ravel(), dtype=object)
         joined = "".join(cells)
@@ -119,6 +120,10 @@ class Table:
             plain = cells.str.translate(str.maketrans(",−", ".-"))
         parsed = pd.to_numeric(plain, errors="coerce").to_numpy(float)
         valid = ~np.isnan(parsed) if infinite else np.isfinite(parsed)
+        if missing:
+            absent = ~valid
+            absent[absent] = [bool(MISSING.fullmatch(cell)) for cell in cells[absent]]
+            plain, valid = plain.mask(absent, "nan"), valid | absent
         if not valid.all():
             raise fault(
                 int(valid.argmin()), "is not a number" if infinite else "is not a finite number"
@@ -163,6 +168,12 @@ def read_table(path: Path, after: re.Pattern[str] | None = None) -> Table:
         separator,
         "\n".join(_text(row) for _, row in rows[:start]),
     )
+
+
+def _has_numbers(column: np.ndarray) -> bool:
+    sample = list(islice(filter(None, column), SAMPLE_ROWS))
+    stated = [cell for cell in sample if not MISSING.fullmatch(cell)]
+    return any(map(NUMBER.fullmatch, stated or sample))
 
 
 def _text(row: list[str]) -> str:

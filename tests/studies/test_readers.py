@@ -18,6 +18,11 @@ SAVED_AS = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "tabs": CLEAN.replace(",", "\t"),
     "aligned with spaces": CLEAN.replace(",", "    ").replace("\n", " \n  "),
+    "comma and space": CLEAN.replace(",", ", "),
+    "comma and tab": CLEAN.replace(",", ",\t"),
+    "comma between spaces": CLEAN.replace(",", " , "),
+    "a named, empty column": CLEAN.replace("\n", ",\n").replace("photons,", "photons,notes"),
+    "notes from R": CLEAN.replace("\n", ",NA\n").replace("photons,NA", "photons,notes")[:-3] + "ok",
     "numpy": "# " + CLEAN.replace(",", " "),
     "title": "Tube 2, measured in 2026\n\n" + CLEAN,
     "title with numbers": "Tube,2\n" + CLEAN,
@@ -96,6 +101,27 @@ def test_a_doubtful_table_is_never_read_silently(tmp_path, text, message):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         read_table(tmp_path / "t.csv").numbers([0, 1])
+
+
+@pytest.mark.parametrize("separator", [", ", " , ", ",\t", ",", "; ", " | "])
+@pytest.mark.parametrize("label", ["7", "Anna", "reader 1", "scan 1 of 2 done"])
+def test_blanks_beside_a_separator_or_in_a_label_separate_nothing(tmp_path, separator, label):
+    rows = [["who", "rating"], *([label, str(k)] for k in range(4))]
+    (tmp_path / "t.csv").write_text("\n".join(map(separator.join, rows)))
+    table = read_table(tmp_path / "t.csv")
+    assert [table.names, *table.cells.to_numpy().tolist()] == rows
+
+
+def test_missing_cells_are_nan_only_on_request(tmp_path):
+    cells = ["", "1,5", "NA", "nan", "NULL", "#N/A", "2"]
+    (tmp_path / "t.csv").write_text("who;score\n" + "".join(f"Anna;{c}\n" for c in cells))
+    table = read_table(tmp_path / "t.csv")
+    found = table.numbers(table.columns(["score"]), missing=True)[:, 0]
+    np.testing.assert_array_equal(found, [np.nan, 1.5, *[np.nan] * 4, 2])
+    with pytest.raises(ValueError, match="line 2, column 2: an empty cell"):
+        table.numbers([1])
+    with pytest.raises(ValueError, match="line 2, column 1: 'Anna'"):
+        table.numbers([0, 1], missing=True)
 
 
 def test_attenuation_columns_are_found_by_name(tmp_path):
