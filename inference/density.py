@@ -16,6 +16,7 @@ from idealobs.inference.batches import map_batches
 from idealobs.inference.prior import Prior
 from idealobs.models.batching import row_function
 from idealobs.models.components import Components
+from idealobs.models.floats import in_float64
 from idealobs.models.line import Line
 from idealobs.models.objects import ObjectModel
 from idealobs.models.signals import WithSignal
@@ -28,6 +29,7 @@ POINTS_AT_ONCE = 2**18
 type Density = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # x → log p(x), and its error
 
 
+@in_float64
 def has_density(population: ObjectModel) -> bool:
     if population.components() or population.space.field_of_view:
         return not population.space.field_of_view
@@ -38,6 +40,7 @@ def has_density(population: ObjectModel) -> bool:
     return population.log_p(pt.vector(shape=(len(population.variables),))) is not None
 
 
+@in_float64
 def population_density(population: ObjectModel) -> Density:
     if parts := population.components():
         return partial(component_log_density, parts)

@@ -18,6 +18,7 @@ from pytensor.graph.basic import equal_computations
 from pytensor.link.jax.dispatch import jax_funcify
 from pytensor.tensor import TensorVariable
 
+from idealobs.models.floats import in_float64
 from idealobs.models.objects import ObjectModel
 from idealobs.models.systems import System
 
@@ -27,6 +28,7 @@ _compiled: deque[tuple[Variables, Variables, Callable[..., Any]]] = deque(maxlen
 _recent: deque[tuple[System, Partial]] = deque(maxlen=64)
 
 
+@in_float64
 def to_jax(inputs: Sequence[TensorVariable], output: TensorVariable | Variables) -> Partial:
     """The function from `inputs` to `output`. Any of the inputs may be a `pm.Data`."""
     outputs = output if isinstance(output, list) else [output]
@@ -58,6 +60,7 @@ def _code(inputs: Variables, outputs: Variables, single: bool) -> Callable[..., 
     return code
 
 
+@in_float64
 def log_likelihood(system: System) -> Partial:
     """(x, y) → log p(y | x), for one case."""
     # Building the graph again would cost more than 1,000 cases do.
@@ -72,6 +75,7 @@ def log_likelihood(system: System) -> Partial:
     return function
 
 
+@in_float64
 def log_density(population: ObjectModel) -> Partial:
     """x → log p(x), for one object."""
     x = pt.vector("x", shape=(len(population.variables),))

@@ -21,6 +21,7 @@ from idealobs.inference.graph import to_jax
 from idealobs.models.batching import independent_draws, one_draw, row_function
 from idealobs.models.custom import pieces
 from idealobs.models.drawing import drawer, stream
+from idealobs.models.floats import in_float64
 from idealobs.models.objects import MAX_LATENT, ObjectModel
 from idealobs.models.systems import System
 
@@ -33,6 +34,7 @@ class Joint:
     """`pool` holds draws of z from the prior. `compiled` is (z, y) → [log prior, log likelihood] in
     JAX, or None if the graph has no JAX form with a gradient."""
 
+    @in_float64
     def __init__(self, population: ObjectModel, system: System) -> None:
         with pm.Model(model=None) as model:
             x = population.add("x")

@@ -21,10 +21,12 @@ from idealobs.inference.graph import to_jax
 from idealobs.inference.newton import Peak, maximise, second_order
 from idealobs.inference.results import CHAINS
 from idealobs.models.drawing import case_stream
+from idealobs.models.floats import in_float64
 
 type Shapes = tuple[tuple[int, ...], ...]
 
 
+@in_float64
 def laplace(
     model: pm.Model | None = None,
     data: Mapping[str, ArrayLike] | None = None,

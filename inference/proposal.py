@@ -5,8 +5,9 @@ from functools import cached_property
 from math import lgamma, log, pi
 from typing import Self
 
-import numba
 import numpy as np
+
+from idealobs.models.kernels import kernel
 
 DEGREES = 7
 EM_STEPS = 4
@@ -70,7 +71,7 @@ class Proposal:
         return fitted
 
 
-_kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+_kernel = kernel(nogil=True, fastmath=True, error_model="numpy")
 
 
 @_kernel

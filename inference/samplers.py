@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 
 from idealobs.inference.laplace_adapter import laplace
 from idealobs.inference.results import CHAINS
+from idealobs.models.floats import in_float64
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 
 
+@in_float64
 def nuts(
     task: Task, system: System, y: ArrayLike, hypothesis: int = 0, seed: int = 0, **options: Any
 ) -> xr.DataTree:
@@ -38,6 +40,7 @@ def nuts(
     return pm.sample(model=model, random_seed=seed, **settings)
 
 
+@in_float64
 def smc(
     task: Task, system: System, y: ArrayLike, hypothesis: int = 0, seed: int = 0, **options: Any
 ) -> xr.DataTree:

@@ -2,4 +2,8 @@
 
 import lazy_loader
 
+from idealobs.models.home import house_pytensor
+
+house_pytensor()
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -19,6 +19,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from idealobs.models.drawing import INLINE, NUMPY, drawer, stream
+from idealobs.models.floats import in_float64
 from idealobs.models.row_op import in_rows
 
 
@@ -146,6 +147,7 @@ def one_draw(variables: Any, given: dict[TensorVariable, np.ndarray] | None = No
         raise ValueError(f"the model cannot be simulated: {str(error).splitlines()[0]}") from error
 
 
+@in_float64
 def row_function(inputs: Sequence[TensorVariable], output: TensorVariable) -> Callable[..., Any]:
     """In NumPy, with a row of each input for each result. Invalid parameters give −∞."""
     graph = _simplified(output, in2out(local_check_parameter_to_ninf_switch))

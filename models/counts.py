@@ -1,6 +1,5 @@
 """Photon counts: the Poisson law, kept accurate at any dose."""
 
-import numba
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -10,6 +9,7 @@ from pytensor.tensor.random.basic import PoissonRV
 from scipy.special import ndtr, pdtr
 
 from idealobs.models.checks import refuse
+from idealobs.models.kernels import kernel
 
 MAX_COUNT = 1e14
 SMALL_MEAN = 40
@@ -51,7 +51,7 @@ def poisson_quantile(mean: np.ndarray, z: np.ndarray) -> np.ndarray:
     return count
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _counted_up(means: np.ndarray, levels: np.ndarray) -> np.ndarray:
     counts = np.zeros(len(means))
     for index, mean in enumerate(means):

@@ -29,6 +29,7 @@ from idealobs.models.batching import (
 from idealobs.models.checks import refuse
 from idealobs.models.code import Code, Function
 from idealobs.models.entry import Entry
+from idealobs.models.floats import in_float64
 from idealobs.models.mixture import Variables
 from idealobs.models.objects import ObjectModel
 from idealobs.models.space import Space
@@ -101,6 +102,7 @@ class AnyObject(UsersCode, ObjectModel):
     variables: Variables = ()
 
     @model_validator(mode="after")
+    @in_float64
     def _check(self) -> Self:
         own, parts = self._graph()
         x = one_draw(_flat(parts))
@@ -112,6 +114,7 @@ class AnyObject(UsersCode, ObjectModel):
         return self
 
     @cached_property
+    @in_float64
     def _has_point_mass(self) -> bool:
         return has_point_mass(self._graph()[0].free_RVs)
 
@@ -151,6 +154,7 @@ class AnySystem(UsersCode, System):
     example: tuple[float, ...] = Field((), exclude=True, repr=False)
 
     @cached_property
+    @in_float64
     def _trial(self) -> tuple[list[np.ndarray], bool]:
         """A draw of each measured variable, and whether they are the only random ones."""
         if not self.example:

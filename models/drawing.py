@@ -14,6 +14,8 @@ from pytensor.graph import Apply, FunctionGraph, clone_replace
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.tensor import TensorVariable
 
+from idealobs.models.floats import in_float64
+
 
 @node_rewriter([OpFromGraph])
 def _inline(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable]:
@@ -36,6 +38,7 @@ def case_stream(seed: int, purpose: str, *data: np.ndarray) -> np.random.Generat
     return stream(seed, purpose, *(zlib.crc32(np.asarray(part).tobytes()) for part in data))
 
 
+@in_float64
 def drawer(
     variables: Any, inputs: Sequence[TensorVariable] = (), mode: Mode = NUMPY
 ) -> Callable[..., Any]:
@@ -47,6 +50,7 @@ def drawer(
     return lambda rng, *values: draw(*rng.spawn(len(generators)), *values)
 
 
+@in_float64
 def sampler(add: Callable[[tuple[str, ...]], Any], size: int) -> Callable[..., Any]:
     """A function that draws `size` values of the variables that `add(dims)` puts in a model."""
     with pm.Model(coords={"case": range(size)}, model=None):

@@ -13,6 +13,7 @@ from pytensor.tensor.random.basic import NormalRV, PoissonRV
 from idealobs.models.counts import CountsRV, poisson_quantile
 from idealobs.models.coupling import COUPLED
 from idealobs.models.drawing import NUMPY, drawer
+from idealobs.models.floats import in_float64
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 
@@ -41,6 +42,7 @@ class Measurer:
     """(objects, rng) → y. Under one of the `LAWS`, all systems turn an rng into the same noise
     quantiles, and `parameters(objects)` gives the law's parameters, the mean first."""
 
+    @in_float64
     def __init__(self, task: Task, system: System) -> None:
         system, x = task.bind(system), object_batch(task)
         self.shape, y = system.shape, system.distribution(x)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
+
+from idealobs.models.kernels import kernel
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class FanBeam:
         return sums.reshape(self.views, self.channels, -1) if rays is None else sums
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def line_integrals(
     maps: np.ndarray, sums: np.ndarray, points: np.ndarray, pixels_per_mm: np.ndarray, back: bool
 ) -> None:

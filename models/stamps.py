@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from scipy.interpolate import make_interp_spline
 
+from idealobs.models.kernels import kernel
 from idealobs.models.threads import in_threads
 
 ANGLES, STEPS = 48, 8
@@ -71,7 +72,7 @@ class Stamps:
         return fine[..., :columns] + down @ coarse[..., :-LANES] @ across.T
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, _nrt=False)
+@kernel(nogil=True, fastmath=True, _nrt=False)
 def _stamp(
     fine: np.ndarray, coarse: np.ndarray, cores: np.ndarray, tails: np.ndarray, margin: int,
     count: int, blobs: np.ndarray, angles: np.ndarray, centres: np.ndarray, offsets: np.ndarray,

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.agents import WithoutAgents, new_agents
+from idealobs.models.floats import in_float64
 from idealobs.models.objects import ObjectModel
 from idealobs.models.signals import FixedSignal, Signal, WithSignal
 from idealobs.models.systems import System
@@ -48,6 +49,7 @@ class Task:
             )
 
     @classmethod
+    @in_float64
     def detection(cls, background: ObjectModel, signal: Signal, goal: "Goal | None" = None) -> Self:
         """A material that the signal adds and the background lacks becomes a further variable."""
         if (kind := background.space.kind) not in signal.kinds:
@@ -126,6 +128,7 @@ class Task:
             )
         return system.on(self.h0.space).given(self.h0)
 
+    @in_float64
     def model(self, system: System, y: ArrayLike, hypothesis: int = 0) -> pm.Model:
         """The model of pr(x | y, H) for one case. `y` is its `pm.Data` named `measured`.
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from idealobs.models.checks import checked_rows
 from idealobs.models.entry import unknown
+from idealobs.models.floats import in_float64
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 from idealobs.observers.channels import MatrixChannels
@@ -88,6 +89,7 @@ def fitting_observers(task: Task, system: System | None) -> list[str]:
     return [name for name in usable if fitting_methods(name, task, system)]
 
 
+@in_float64
 def prepare(name: str, setup: Setup, tolerance: float | None = None) -> Callable[..., xr.Dataset]:
     """The named observer, trained and ready: `rate(data, background=None, reader=0)`.
 
@@ -99,6 +101,7 @@ def prepare(name: str, setup: Setup, tolerance: float | None = None) -> Callable
     score, task = method.prepare(setup), setup.task
     decide = task.goal and task.goal.decider(task.signal_support(), task.signal_variables)
 
+    @in_float64
     def rate(data: ArrayLike, background: ArrayLike | None = None, reader: int = 0) -> xr.Dataset:
         data = (
             checked_rows(data, setup.task.variables)

@@ -13,12 +13,16 @@ import numpy as np
 import optax
 from jax import Array
 
+from idealobs.models.jax_cache import keep_compiled_code
+
 HIDDEN, NORMALS = 128, 4
 BATCH, PASSES, MAX_STEPS = 256, 30, 20_000
 STAGES, HELD_OUT = 20, 8000
 LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.02
 
 type Layers = list[tuple[Array, Array]]
+
+keep_compiled_code()
 
 
 class Ensemble(NamedTuple):

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
@@ -19,6 +18,8 @@ from scipy.special import logsumexp, softmax
 from idealobs.inference.bridge import Trace, run_chains
 from idealobs.models.drawing import NUMPY, case_stream, stream
 from idealobs.models.ensemble import signal_images
+from idealobs.models.floats import in_float64
+from idealobs.models.kernels import kernel
 from idealobs.models.measuring import mean_measurer, object_batch
 from idealobs.models.noise import GaussianNoise
 from idealobs.models.scene import Scene
@@ -32,6 +33,7 @@ POOL = 2**16
 CASES_AT_ONCE = 256
 
 
+@in_float64
 def bke_observer(task: Task, system: System) -> Callable[[np.ndarray, np.ndarray], xr.Dataset]:
     """(y, background objects) → log p(y | background + signal) / p(y | background)."""
     x, y = object_batch(task), pt.tensor("y", shape=(None, *system.shape))
@@ -134,7 +136,7 @@ class KnownBackgroundCio:
         return np.tensordot(images - backgrounds, self.channels, ((1, 2), (1, 2)))
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def _random_walk(
     x: np.ndarray,
     precision: np.ndarray,

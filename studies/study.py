@@ -15,6 +15,7 @@ from pydantic import Field, InstanceOf, PositiveFloat, model_validator
 
 from idealobs.models.dose import Dose
 from idealobs.models.entry import Entry
+from idealobs.models.jax_cache import keep_compiled_code
 from idealobs.models.simulation import MAX_CASES, Simulator
 from idealobs.models.systems import System
 from idealobs.models.task import Task
@@ -33,6 +34,8 @@ SETTINGS = ("cases", "readers", "seed", "observers", "tolerance")
 MAX_SCORES = 200_000_000  # log LRs held in memory, at 12 bytes each
 
 type Pair = tuple[str, str]  # a system and an observer
+
+keep_compiled_code()
 
 
 def digest(*parts: Any) -> str:

@@ -28,6 +28,8 @@ import numba
 import numpy as np
 from numba.extending import overload_method
 
+from idealobs.models.kernels import kernel
+
 MOVES, ACCEPTED, SWAPS_REFUSED = 0, 1, 2  # the columns of the tallies
 
 
@@ -145,7 +147,7 @@ def _propose(
     return 1, 1, 0.0
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+@kernel(nogil=True, error_model="numpy", _nrt=False)
 def sweep(
     image: Any,
     ladder: Ladder,

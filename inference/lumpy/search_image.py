@@ -14,6 +14,7 @@ from scipy.special import softmax
 from idealobs.inference.lumpy.grid import cubic_weights, lump_grid
 from idealobs.inference.lumpy.kernel import Fits, Start
 from idealobs.inference.lumpy.white_image import WhiteImage, white_image
+from idealobs.models.kernels import kernel
 from idealobs.models.scene import Scene
 
 UNIFORM_SHARE = 0.3  # of the proposals; the rest follow the Hotelling observer's scores
@@ -71,7 +72,7 @@ def _overlap(image: SearchImage, candidate: int, lump: np.ndarray) -> float:
     return along_rows * along_columns
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def every_ratio(image: SearchImage, centres: np.ndarray) -> np.ndarray:
     """Each candidate's log ratio, given the lumps."""
     ratios = image.alone.copy()

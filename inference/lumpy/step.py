@@ -8,6 +8,7 @@ from pymc.step_methods.compound import BlockedStep
 from pymc.util import get_random_generator
 
 from idealobs.inference.lumpy.chain import Chain, tempered_chain, whole_image
+from idealobs.models.floats import in_float64
 from idealobs.models.scene import lumpy_scene
 from idealobs.models.signals import FixedSignal
 from idealobs.models.systems import System
@@ -68,6 +69,7 @@ class LumpyStep(BlockedStep):
         return point | drawn, [{"rungs": len(self.chain.ladder.beta)}]
 
 
+@in_float64
 def _same(model: pm.Model, task: Task, system: System, hypothesis: int) -> bool:
     """The chain works from the task and system, so the model must not say anything else."""
     if MEASURED not in model.named_vars or not (

@@ -3,13 +3,15 @@
 import atexit
 import gc
 import os
-from contextlib import suppress
+import sys
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from platformdirs import user_cache_path
+from platformdirs import user_cache_path, user_config_path
 
+from idealobs.models.home import add_pytensor_flag, spare_folder, writable
 from idealobs.studies.cli import data, spectrum, study
 
 # Plain help text, because loading rich would nearly double the time of `--help`.
@@ -41,10 +43,21 @@ def main(
     # Full garbage collections among PyMC's and JAX's million objects would add a second to a run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    cache = Path(os.environ.pop("IDEALOBS_CACHE", "") or user_cache_path("idealobs"))
-    with suppress(OSError):  # a read-only home only makes start-up slower
-        cache.mkdir(parents=True, exist_ok=True)
-    if os.access(cache, os.W_OK):
+    add_pytensor_flag("floatX=float64")
+    _choose_caches()
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, TextIOWrapper):  # a name that its encoding lacks stays recognisable
+            stream.reconfigure(errors="backslashreplace")
+
+
+def _choose_caches() -> None:
+    """Having nowhere to write only makes start-up slower."""
+    cache = Path(os.environ.pop("IDEALOBS_CACHE", "") or user_cache_path("idealobs")).absolute()
+    if writable(cache):
         os.environ["IDEALOBS_CACHE"] = str(cache)
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache / "jax"))
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        os.environ["IDEALOBS_JAX_CACHE"] = str(cache / "jax")
+        if not writable(Path(__file__).parent):
+            os.environ.setdefault("NUMBA_CACHE_DIR", str(cache / "numba"))
+    usual = user_cache_path("matplotlib"), user_config_path("matplotlib")
+    if not (os.environ.get("MPLCONFIGDIR") or all(map(writable, usual))):
+        os.environ["MPLCONFIGDIR"] = str(spare_folder("matplotlib"))
