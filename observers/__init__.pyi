@@ -15,9 +15,12 @@ from .channels import PlsChannels as PlsChannels
 from .channels import SvdChannels as SvdChannels
 from .consistency import consistency_checks as consistency_checks
 from .cramer_rao import cramer_rao as cramer_rao
+from .estimate import Estimate as Estimate
 from .known_background import KnownBackgroundCio as KnownBackgroundCio
 from .learned import LearnedCio as LearnedCio
 from .mrmc import one_shot as one_shot
+from .mrmc import one_shot_test as one_shot_test
+from .reader_study import ReaderStudy as ReaderStudy
 from .sampled import algorithm_1 as algorithm_1
 from .sampled import extrinsic_log_lr as extrinsic_log_lr
 from .sampled import sampled_intrinsic_log_lr as sampled_intrinsic_log_lr

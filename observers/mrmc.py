@@ -1,19 +1,26 @@
-"""Gallas's one-shot estimate of the variance of a reader-averaged AUC, in O(n log n).
+"""Gallas's one-shot estimate of the variance of a reader-averaged AUC, as iMRMC computes it.
 
 The variance is Â² − M₈, where M₈ is the mean product of two successes that share no reader and no
-case. It is unbiased, so it can be negative.
+case. It is unbiased, so it can be negative. Every rated pair of cases counts once, so a reader's
+weight is that reader's number of pairs.
 """
 
-from collections.abc import Iterable
-from itertools import product
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from idealobs.observers.auc import roc
+from idealobs.observers.estimate import Estimate
+from idealobs.observers.influence import Reading
+from idealobs.observers.reader_study import ReaderStudy
+
+MAX_PAIRS = 2**21
+MAX_SUCCESSES = 2**29
+BLOCK = 2**18
+NORMAL_DF = 50
 
 
 class OneShot(NamedTuple):
@@ -24,18 +31,15 @@ class OneShot(NamedTuple):
 
     @property
     def se(self) -> float:
-        """NaN where the estimate of the variance is negative."""
+        """NaN where the estimate of the variance is negative; `one_shot_test` always has one."""
         return float(np.sqrt(self.variance)) if self.variance >= 0 else np.nan
 
 
-class _Reading(NamedTuple):
-    """One reader's ratings. `weights` is 1/n for each of the n rated cases of a class, else 0."""
-
-    reader: int
-    ratings: np.ndarray
-    weights: np.ndarray
-    placements: np.ndarray
-    auc: float
+class _Imrmc(Estimate):
+    @property
+    def _test_df(self) -> float:
+        """iMRMC rounds the degrees of freedom down, and takes many for infinitely many."""
+        return np.floor(self.df) if self.df <= NORMAL_DF else np.inf
 
 
 def one_shot(
@@ -46,6 +50,20 @@ def one_shot(
 
     A modality with one reader has only the variance over cases.
     """
+    moments = _moments(ratings, truth, minus)
+    return moments.one_shot(*range(len(moments.means)))
+
+
+def one_shot_test(
+    ratings: Iterable[Any], truth: ArrayLike, minus: Iterable[Any] | None = None
+) -> Estimate:
+    """`one_shot` with iMRMC's t test. Where the variance is not positive, Obuchowski and
+    Rockette's takes its place."""
+    moments = _moments(ratings, truth, minus)
+    return moments.test(*range(len(moments.means)))
+
+
+def _moments(ratings: Iterable[Any], truth: ArrayLike, minus: Iterable[Any] | None) -> "Moments":
     truth = np.asarray(truth)
     modalities = [
         np.array([row["log_lr"] if isinstance(row, xr.Dataset) else row for row in rows], float)
@@ -54,57 +72,134 @@ def one_shot(
     ]
     if any(r.shape != (len(modalities[0]), len(truth)) for r in modalities):
         raise ValueError("the ratings must be (reader, case), with the same readers and cases")
-    readings = [
-        [_reading(k, row, truth) for k, row in enumerate(rows) if not np.isnan(row).all()]
-        for rows in modalities
-    ]
-    signed = list(zip((1, -1), readings, strict=False))
-    value = sum(sign * np.mean([one.auc for one in readers]) for sign, readers in signed)
-    unshared = 0.0
-    for (sign, first), (other_sign, second) in product(signed, repeat=2):
-        pairs = list(product(first, second))
-        pairs = [(a, b) for a, b in pairs if a.reader != b.reader] or pairs
-        total, weight = np.sum([_unshared(a, b, truth == 1) for a, b in pairs], 0)
-        unshared += sign * other_sign * total / weight
-    variance = float(value**2 - unshared)
-    return OneShot(float(value), 0.0 if abs(variance) < 1e-15 else variance)
+    if not np.isin(truth, (0, 1)).all():
+        raise ValueError("the truth must be 0 or 1")
+    scores, present = np.array(modalities), truth == 1
+    readings = [[Reading.of(row, present) for row in rows] for rows in scores.swapaxes(0, 1)]
+    study = ReaderStudy.from_readings(readings, len(scores), "jackknife")
+    return Moments.of(scores, present, readings, study)
 
 
-def _reading(reader: int, ratings: np.ndarray, truth: np.ndarray) -> _Reading:
-    rated = ~np.isnan(ratings)
-    curve = roc(ratings[rated], truth[rated])
-    weights, placements = np.zeros((2, len(truth)))
-    for label, own in enumerate(curve.placements):
-        weights[rated & (truth == label)], placements[rated & (truth == label)] = 1 / len(own), own
-    return _Reading(reader, ratings, weights, placements, curve.auc)
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """For every two modalities: `covariance` of the `means`, and for the absent cases, the present
+    cases and the readers, iMRMC's biased `components` of it and their `weights`."""
+
+    means: np.ndarray
+    covariance: np.ndarray
+    components: np.ndarray
+    weights: np.ndarray
+    study: ReaderStudy
+
+    @classmethod
+    def of(
+        cls,
+        scores: np.ndarray,
+        present: np.ndarray,
+        readings: Sequence[Sequence[Reading | None]],
+        study: ReaderStudy,
+    ) -> "Moments":
+        """`scores` is (modality, reader, case), and `readings` is by reader, then modality."""
+        # Index 0 holds sums of successes, and index 1 the numbers of terms in them. A sum of
+        # products is over the pairs that share (nothing asked, the absent case, the present case,
+        # both), first for any two readers and then for one reader with that same reader.
+        shape, classes = (2, len(scores)), (~present, present)
+        sums, own = np.zeros((2, 4, *shape, len(scores)))
+        totals = [np.zeros((*shape, size)) for size in (1, *map(np.count_nonzero, classes))]
+        rated = ~np.isnan(scores) & ~np.isnan(study.aucs)[..., None]
+        for reader in readings:
+            parts = [np.zeros_like(total) for total in totals]
+            for k, reading in ((k, one) for k, one in enumerate(reader) if one):
+                for label, placements in enumerate(reading.curve.placements):
+                    others = len(reading.curve.placements[1 - label])
+                    cases = reading.rated[label][classes[label]]
+                    parts[1 + label][0, k, cases] = placements * others
+                    parts[1 + label][1, k, cases] = others
+            parts[0] = parts[1].sum(2, keepdims=True)
+            for kind, part in enumerate(parts):
+                own[kind] += part @ part.mT
+                totals[kind] += part
+        sums[:3] = [total @ total.mT for total in totals]
+        sums[3, 0], own[3, 0] = _shared_successes(scores, present, ~np.isnan(study.aucs))
+        sums[3, 1], own[3, 1] = _shared_pairs(rated, present)
+
+        means = totals[0][0, :, 0] / totals[0][1, :, 0]
+        several = (~np.isnan(study.aucs)).sum(1) > 1
+        unshared = np.tensordot([1, -1, -1, 1], sums - np.outer(several, several) * own, 1)
+        covariance = np.outer(means, means) - unshared[0] / unshared[1]
+        successes, terms = np.array([sums[1], sums[2], own[0]]).swapaxes(0, 1)
+        components = (successes / np.maximum(terms, 1) - np.outer(means, means)) * (terms > 0)
+        return cls(means, covariance, components, terms / sums[0, 1], study)
+
+    def one_shot(self, *modalities: int) -> OneShot:
+        """For one modality, or the first less the second."""
+        signs = np.array([1, -1])[: len(modalities)]
+        block = self.covariance[np.ix_(modalities, modalities)]
+        variance = float(signs @ block @ signs)
+        value = float(signs @ self.means[list(modalities)])
+        return OneShot(value, 0.0 if abs(variance) < 1e-15 else variance)
+
+    def test(self, *modalities: int) -> Estimate:
+        value, variance = self.one_shot(*modalities)
+        chosen, signs = list(modalities), np.array([1, -1])[: len(modalities)]
+        if variance <= 0:
+            usual = (self.study.mean if len(chosen) == 1 else self.study.difference)(*chosen)
+            return Estimate(value, usual.variance, usual.df)
+        if (own := self.covariance[chosen, chosen]).min() > 0:
+            # With missing readers, the estimate may imply a correlation below −1.
+            variance = min(variance, float(np.sqrt(own).sum() ** 2))
+        noise, least = 0.0, np.inf
+        for component, weight in zip(self.components, self.weights, strict=True):
+            block, dfs = component[np.ix_(chosen, chosen)], (1 / weight[chosen, chosen] - 1).round()
+            if not dfs.any():  # one reader
+                continue
+            least = min(least, dfs[dfs > 0].min())
+            if weight[chosen[0], chosen[-1]] and dfs.all():
+                noise += (signs @ block @ signs) ** 2 / dfs.min() ** 3
+            else:
+                noise += (block.diagonal()[dfs > 0] ** 2 / dfs[dfs > 0] ** 3).sum()
+        return _Imrmc(value, variance, float(max(variance**2 / noise, least) if noise else np.inf))
 
 
-def _unshared(a: _Reading, b: _Reading, present: np.ndarray) -> tuple[float, float]:
-    """The weighted sum of success_a(i, j) · success_b(i′, j′) over i ≠ i′ and j ≠ j′, and of 1."""
-    both = a.weights * b.weights
-    share0, share1 = both[~present].sum(), both[present].sum()
-    total = a.auc * b.auc - both @ (a.placements * b.placements)
-    if share0 and share1:
-        # A success is (1 + sign) / 2, and the signs' products add up to Kendall's concordance.
-        x, y, present = a.ratings[both > 0], b.ratings[both > 0], present[both > 0]
-        pairs = float(present.sum()) * (~present).sum()
-        across = _concordance(x, y) - sum(_concordance(x[k], y[k]) for k in (present, ~present))
-        aucs = a.auc + b.auc
-        if not np.array_equal(a.weights, b.weights):
-            aucs = sum(_successes(values, present) for values in (x, y)) / pairs
-        total += share0 * share1 * (2 * aucs - 1 + across / pairs) / 4
-    return total, (1 - share0) * (1 - share1)
+def _shared_pairs(rated: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of cases that two readings share: over any two readers, and one reader's own."""
+    modalities, readers, cases = rated.shape
+    patterns, which = np.unique(
+        np.packbits(rated, 2).reshape(modalities * readers, -1).view(f"V{-(-cases // 8)}"),
+        return_inverse=True,
+    )
+    masks = np.unpackbits(patterns[:, None].view(np.uint8), 1, cases)
+    absent_cases, present_cases = (masks[:, k].astype(np.float32) for k in (~present, present))
+    shared = (absent_cases @ absent_cases.T).astype(float) * (present_cases @ present_cases.T)
+    each = shared[np.ix_(which.ravel(), which.ravel())].reshape((modalities, readers) * 2)
+    return each.sum((1, 3)), each.trace(axis1=1, axis2=3)
 
 
-def _successes(ratings: np.ndarray, present: np.ndarray) -> float:
-    absent = np.sort(ratings[~present])
-    return sum(np.searchsorted(absent, ratings[present], s).sum() for s in ("left", "right")) / 2
+def _shared_successes(
+    scores: np.ndarray, present: np.ndarray, usable: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same sums of the product of two successes on one pair of cases.
 
-
-def _concordance(a: np.ndarray, b: np.ndarray) -> float:
-    """Concordant less discordant pairs."""
-    ties = (np.unique_counts(values).counts.astype(float) for values in (a, b))
-    untied_a, untied_b = ((len(a) ** 2 - counts @ counts) / 2 for counts in ties)
-    if not (untied_a and untied_b):
-        return 0.0
-    return scipy.stats.kendalltau(a, b).statistic * np.sqrt(untied_a * untied_b)
+    In a large study they come from a balanced sample of the pairs, which keeps them unbiased. They
+    are then about a thousandth of the variance or less, and known to a thousandth of that.
+    """
+    rng = np.random.default_rng(0)
+    absent_cases, present_cases = (rng.permutation(np.flatnonzero(k)) for k in (~present, present))
+    rows, columns = len(absent_cases), len(present_cases)
+    pairs = min(rows * columns, MAX_PAIRS, MAX_SUCCESSES // usable.size)
+    overall, own = np.zeros((2, len(scores), len(scores)))
+    step = max(BLOCK // len(scores), 1)
+    for start in range(0, pairs, step):
+        shift, row = np.divmod(np.arange(start, min(start + step, pairs)), rows)
+        i, j = absent_cases[row], present_cases[(row + shift) % columns]
+        total = np.zeros((len(scores), len(i)))
+        for reader, reads in zip(scores.swapaxes(0, 1), usable.T, strict=True):
+            low, high = reader.take(i, 1), reader.take(j, 1)
+            doubled = (np.add(high > low, high >= low, dtype=np.int8) * reads[:, None]).astype(
+                float
+            )
+            own += doubled @ doubled.T
+            total += doubled
+        overall += total @ total.T
+    scale = rows * columns / pairs / 4
+    return overall * scale, own * scale

@@ -9,18 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from idealobs.observers.auc import (
-    Difference,
-    Roc,
-    compare,
-    detectability,
-    interval,
-    roc,
-    standard_error,
-    tested,
-)
+from idealobs.observers.auc import Roc, detectability, roc, standard_error
 from idealobs.observers.calibration import calibration_slope
-from idealobs.observers.mrmc import OneShot, one_shot
+from idealobs.observers.estimate import Estimate
+from idealobs.observers.influence import Reading
+from idealobs.observers.mrmc import one_shot_test
+from idealobs.observers.reader_study import ReaderStudy
 
 COLUMNS = (
     *("system", "observer", "auc", "auc_se", "auc_variance", "auc_low", "auc_high"),
@@ -37,10 +31,10 @@ def swept(results: xr.DataTree) -> list[str]:
 def summarise(results: xr.DataTree) -> pd.DataFrame:
     """A row for each system and observer, and for each point of a sweep that could be run.
 
-    With several readers the AUC is their mean, and `auc_variance` is the one-shot estimate; where
-    that is negative there is no standard error or interval. `over_tolerance` counts the ratings
-    whose error is above the tolerance, and `auc_shift_bound` is the most that the AUC would move if
-    each of them were wrong by twice its error.
+    With several readers the AUC is their mean, and `auc_variance` is the one-shot estimate, or
+    Obuchowski and Rockette's where that is not positive. `over_tolerance` counts the ratings whose
+    error is above the tolerance, and `auc_shift_bound` is the most that the AUC would move if each
+    of them were wrong by twice its error.
     """
     data, axes, rows = results.to_dataset(), swept(results), []
     truth, log_lrs, errors = (data[name].values for name in ("truth", "log_lr", "error"))
@@ -97,12 +91,11 @@ def pooled(readers: list[Roc]) -> Roc:
 def auc_estimate(log_lr: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     """From ratings of shape (reader, case)."""
     if len(log_lr) > 1:
-        auc, variance = one_shot(log_lr, truth)
+        auc = one_shot_test(log_lr, truth)
     else:
         curve = roc(log_lr[0], truth)
-        auc, variance = curve.auc, curve.se**2
-    se = OneShot(auc, variance).se
-    values = auc, se, variance, *interval(auc, se, len(truth) // 2)
+        auc = Estimate(curve.auc, curve.se**2)
+    values = auc.value, auc.se, auc.variance, *auc.auc_interval(len(truth) // 2)
     return dict(zip(COLUMNS[2:7], values, strict=True))
 
 
@@ -117,8 +110,9 @@ def _shift_bound(log_lr: np.ndarray, error: np.ndarray, truth: np.ndarray, auc: 
 def differences(results: xr.DataTree, observer: str = "ideal") -> pd.DataFrame:
     """The paired test of every two systems under one observer, the better one first.
 
-    It is DeLong's, or with several readers the one-shot method's. `p_holm` is corrected for the
-    number of pairs by Holm's method.
+    It is DeLong's, or with several readers Obuchowski and Rockette's, and `z` is then Student's t.
+    `low` and `high` bound the difference's 95% interval. `p_holm` is corrected for the number of
+    pairs by Holm's method.
     """
     data = results.to_dataset()
     return _tests(data, "system", combinations(np.flatnonzero(data["observer"] == observer), 2))
@@ -136,26 +130,21 @@ def observer_differences(
 
 def _tests(data: xr.Dataset, label: str, pairs: Iterable[tuple[Any, Any]]) -> pd.DataFrame:
     log_lr, truth, names = data["log_lr"].values, data["truth"].values, data[label].values
-    pairs = list(pairs)
-    auc, curves = {}, {}
-    for row in set(np.ravel(pairs)):  # without the sorted ratings, which are half of a curve's size
-        readers = [
-            replace(roc(reader, truth), sorted_ratings=(truth, truth)) for reader in log_lr[row]
-        ]
-        auc[row], curves[row] = np.mean([curve.auc for curve in readers]), readers[0]
-
-    def test(a: int, b: int) -> Difference:
-        if log_lr.shape[1] == 1:
-            return compare(curves[a], curves[b])
-        estimate = one_shot(log_lr[a], truth, minus=log_lr[b])
-        return tested(estimate.value, estimate.se)
-
-    ordered = [(a, b) if auc[a] >= auc[b] else (b, a) for a, b in pairs]
-    ordered.sort(key=lambda pair: (-auc[pair[0]], -auc[pair[1]]))
-    table = pd.DataFrame(
-        [(str(names[a]), str(names[b]), *test(a, b)) for a, b in ordered],
-        columns=["better", "worse", "difference", "se", "z", "p"],
-    )
+    pairs, tests = list(pairs), []
+    if rows := sorted(set(np.ravel(pairs))):
+        readers = (
+            (Reading.of(log_lr[row, reader], truth == 1) for row in rows)
+            for reader in range(log_lr.shape[1])
+        )
+        study = ReaderStudy.from_readings(readers, len(rows), "delong")
+        auc = dict(zip(rows, study.aucs.mean(1), strict=True))
+        ordered = [(a, b) if auc[a] >= auc[b] else (b, a) for a, b in pairs]
+        for a, b in sorted(ordered, key=lambda pair: (-auc[pair[0]], -auc[pair[1]])):
+            test = study.difference(rows.index(a), rows.index(b))
+            numbers = test.value, test.se, test.t, test.p, *test.interval()
+            tests.append((str(names[a]), str(names[b]), *numbers))
+    columns = ["better", "worse", "difference", "se", "z", "p", "low", "high"]
+    table = pd.DataFrame(tests, columns=columns)
     ascending = table["p"].astype(float).sort_values()
     table["p_holm"] = (ascending * np.arange(len(table), 0, -1)).cummax().clip(upper=1)
     return table

@@ -113,7 +113,7 @@ def test_the_one_shot_variance_of_a_partial_design_matches_all_quadruples():
     ratings[rng.random(ratings.shape) < 0.2] = np.nan
     ratings[1, 0] = np.nan
     wins = (np.sign(ratings[..., None, 6:] - ratings[..., :6, None]) + 1) / 2
-    weights = np.isfinite(wins) / np.maximum(np.isfinite(wins).sum((2, 3), keepdims=True), 1)
+    weights = np.isfinite(wins) / np.isfinite(wins).sum((1, 2, 3), keepdims=True)
     weighted = np.nan_to_num(wins) * weights
 
     def unshared(values, a, b):
@@ -123,7 +123,7 @@ def test_the_one_shot_variance_of_a_partial_design_matches_all_quadruples():
             for r, s in permutations(range(3), 2)
         )
 
-    value = weighted[0].sum() / 3 - weighted[1].sum() / 2
+    value = weighted[0].sum() - weighted[1].sum()
     m8 = sum(
         (-1) ** (a + b) * unshared(weighted, a, b) / unshared(weights, a, b)
         for a, b in np.ndindex(2, 2)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from idealobs.observers import compare, one_shot, roc
 from idealobs.studies import differences, summarise
 from idealobs.studies.report.tables import cautions, short_table
 from idealobs.studies.verdict import verdict
@@ -61,10 +62,30 @@ def test_a_perfect_auc_has_an_interval_and_a_caution():
     assert "do not overlap" in cautions(summary)[0]
 
 
-def test_a_negative_one_shot_variance_is_explained_and_never_printed_as_nan():
+def test_a_negative_one_shot_variance_still_leaves_an_interval():
     data = results_of({"a": 1}).to_dataset().isel(reader=[0, 0], case=[0, 1, -2, -1])
     data["log_lr"][:] = [[[0, 2, 1, 3], [2, 0, 3, 1]]]
+    assert one_shot(data["log_lr"].values[0], data["truth"]).variance < 0
     summary = summarise(xr.DataTree(data))
-    assert summary["auc_variance"].item() < 0
-    assert "negative" in cautions(summary)[0]
+    assert 0 < summary["auc_low"].item() < 0.6 < 0.9 < summary["auc_high"].item() < 1
     assert "nan" not in short_table(summary).to_string().casefold()
+
+
+def test_twenty_readers_of_a_hundred_systems_are_all_paired():
+    truth = np.repeat([0, 1], 100)
+    log_lr = np.random.default_rng(0).normal(size=(100, 20, 200)) + truth
+    data = results_of(dict.fromkeys(map(str, range(100)), 1)).to_dataset()
+    data = data.drop_vars(["log_lr", "error", "truth"]).assign(
+        log_lr=(("result", "reader", "case"), log_lr), truth=("case", truth)
+    )
+    pairs = differences(xr.DataTree(data))
+    assert len(pairs) == 4950
+    assert 0.01 < (pairs["p"] < 0.05).mean() < 0.08
+    assert ((pairs["low"] > 0) == (pairs["p"] < 0.05)).all()
+
+
+def test_with_one_reader_the_paired_test_is_delongs():
+    results = results_of({"a": 1.1, "b": 1})
+    first, second = (roc(row[0], results["truth"]) for row in results["log_lr"].values)
+    row = differences(results).iloc[0]
+    assert list(row[["difference", "se", "z", "p"]]) == pytest.approx(compare(first, second))
