@@ -6,9 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from idealobs.models.precision import jax_doubles
 from idealobs.models.threads import in_threads
-
-jax.config.update("jax_enable_x64", True)
 
 CPU_BATCH = 256  # a batch's spectra stay in one core's cache
 ACCELERATOR_FACTOR = 256
@@ -24,6 +23,7 @@ def map_batches(kernel: Callable[..., Any], *rows: np.ndarray, size: int = CPU_B
         size *= ACCELERATOR_FACTOR
     count = len(rows[0])
 
+    @jax_doubles
     def run(start: int) -> Any:
         chosen = np.minimum(np.arange(start, start + size), count - 1)
         return jax.tree.map(np.asarray, kernel(*(array[chosen] for array in rows)))

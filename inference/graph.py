@@ -15,11 +15,11 @@ from jax.tree_util import Partial
 from pytensor.compile import SharedVariable, get_mode
 from pytensor.graph import FunctionGraph, clone_replace, graph_inputs
 from pytensor.graph.basic import equal_computations
-from pytensor.link.jax.dispatch import jax_funcify
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.floats import in_float64
 from idealobs.models.objects import ObjectModel
+from idealobs.models.precision import jax_doubles, jax_funcify, on_device
 from idealobs.models.systems import System
 
 type Variables = list[TensorVariable]
@@ -40,9 +40,10 @@ def to_jax(inputs: Sequence[TensorVariable], output: TensorVariable | Variables)
     fixed = {v: pt.constant(v.get_value(), dtype=v.dtype) for v in shared if v not in fresh}
     graph = clone_replace(outputs, fresh | fixed, rebuild_strict=False)
     code = _code(list(fresh.values()), graph, single=outputs is not output)
-    return Partial(code, [jax.device_put(v.get_value()) for v in data])
+    return Partial(code, [on_device(v.get_value()) for v in data])
 
 
+@jax_doubles
 def _code(inputs: Variables, outputs: Variables, single: bool) -> Callable[..., Any]:
     for known_inputs, known_outputs, known in _compiled:
         alike = [v.type for v in known_inputs + known_outputs] == [v.type for v in inputs + outputs]

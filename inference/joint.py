@@ -23,6 +23,7 @@ from idealobs.models.custom import pieces
 from idealobs.models.drawing import drawer, stream
 from idealobs.models.floats import in_float64
 from idealobs.models.objects import MAX_LATENT, ObjectModel
+from idealobs.models.precision import jax_doubles
 from idealobs.models.systems import System
 
 POOL = 8192
@@ -75,6 +76,7 @@ class Joint:
         self.pool = self.pool[possible]
 
     @cached_property
+    @jax_doubles
     def compiled(self) -> Partial | None:
         try:
             function = to_jax(self._inputs, [self._prior, self._likelihood])
@@ -127,6 +129,7 @@ class Joint:
         return np.array(regions)
 
 
+@jax_doubles
 @jax.jit
 def _on_block(compiled: Partial, z: Array, y: Array) -> Array:
     values = jnp.stack(jax.vmap(compiled, (0, None))(z, y))

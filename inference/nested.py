@@ -20,6 +20,7 @@ from jax.tree_util import Partial
 
 from idealobs.inference.algebra import dot
 from idealobs.inference.newton import maximise, taylor
+from idealobs.models.precision import on_device
 
 MAX_NODES = 65
 FAR = 20.0  # further than this outside its bound, in SDs, a normal tail is simply exponential
@@ -37,7 +38,7 @@ class Rule(NamedTuple):
 def hermite(count: int) -> Rule:
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
     padded = np.pad([nodes, np.log(weights / weights.sum())], ((0, 0), (0, MAX_NODES - count)))
-    return Rule(*jax.device_put((np.int64(count), *padded)))
+    return Rule(*on_device((np.int64(count), *padded)))
 
 
 @partial(jax.jit, static_argnames="order")

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from idealobs.models.components import Amplitude, Components
+from idealobs.models.precision import on_device
 
 
 @jax.tree_util.register_dataclass
@@ -38,6 +39,6 @@ class Prior:
             parts.direction[:, None, None],
             np.float64(parts.lower),
         )
-        log_peaks, means, precisions, direction, lower = jax.device_put(arrays)
+        log_peaks, means, precisions, direction, lower = on_device(arrays)
         layout = parts.amplitude, parts.bounded, parts.free
         return cls(log_peaks, means, precisions, direction, lower, *layout)

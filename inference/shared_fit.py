@@ -20,6 +20,7 @@ from idealobs.inference.amplitude import integrate_quadratic
 from idealobs.inference.newton import maximise, taylor
 from idealobs.inference.prior import Prior
 from idealobs.models.components import Components
+from idealobs.models.precision import on_device
 
 STARTS = 128
 UNCANCELLED = 0.1  # this much of the omitted terms counts as error even where they seem to cancel
@@ -51,7 +52,7 @@ def envelope(populations: list[Components]) -> Envelope:
     )
     covariance = np.cov(points.T) + np.mean([p.covariances.mean(0) for p in populations], 0)
     broad = (points.mean(0)[:, None], np.linalg.inv(covariance)[..., None], points)
-    return Envelope(*jax.device_put(broad))
+    return Envelope(*on_device(broad))
 
 
 @jax.jit

@@ -27,6 +27,7 @@ from idealobs.models.fitted import shown_samples
 from idealobs.models.jax_op import JaxOp
 from idealobs.models.mixture import Nonnegative, Variables, bounded_variable
 from idealobs.models.objects import ObjectModel
+from idealobs.models.precision import jax_doubles
 from idealobs.models.samples import SampleTable
 from idealobs.models.truncated import SoftBound
 
@@ -70,6 +71,7 @@ class SavedFlow(ObjectModel):
     seed: NonNegativeInt = 0
 
     @cached_property
+    @jax_doubles
     def _functions(self) -> tuple[JaxOp, JaxOp]:
         """The log density of x, and x from standard normals."""
         initial, build = _network(len(self.variables), jax.random.key(self.seed))
@@ -121,6 +123,7 @@ class Flow(SampleTable):
     steps: Annotated[int, Field(ge=STAGES, le=200_000)] = 3000
 
     @cached_property
+    @jax_doubles
     def _fitted(self) -> SavedFlow:
         samples, groups, _ = self._gather()
         bounded, scale = bounded_variable(self.nonnegative, self.variables), samples.std(0)

@@ -5,20 +5,20 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from pytensor.link.jax.dispatch import jax_funcify
 
+from idealobs.models.precision import jax_doubles, jax_funcify
 from idealobs.models.row_op import RowOp
-
-jax.config.update("jax_enable_x64", True)
 
 
 class JaxOp(RowOp):
+    @jax_doubles
     def __init__(self, one: Callable[..., Any], length: int) -> None:
         def transposed(x: jax.Array, cotangent: jax.Array) -> jax.Array:
             return jax.vjp(one, x)[1](cotangent)[0]
 
         self.one, shape = one, jax.eval_shape(one, jnp.zeros(length)).shape
-        super().__init__(jax.jit(jax.vmap(one)), (1,), shape, jax.jit(jax.vmap(transposed)))
+        rows, gradients = (jax_doubles(jax.jit(jax.vmap(f))) for f in (one, transposed))
+        super().__init__(rows, (1,), shape, gradients)
 
 
 @jax_funcify.register(JaxOp)

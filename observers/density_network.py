@@ -14,6 +14,7 @@ import optax
 from jax import Array
 
 from idealobs.models.jax_cache import keep_compiled_code
+from idealobs.models.precision import jax_doubles
 
 HIDDEN, NORMALS = 128, 4
 BATCH, PASSES, MAX_STEPS = 256, 30, 20_000
@@ -49,6 +50,7 @@ def log_density(layers: Layers, outputs: Array, hypothesis: Array | float) -> Ar
     return jax.nn.logsumexp(jax.nn.log_softmax(logits) - misfit / 2, -1)
 
 
+@jax_doubles
 def train(ensemble: Ensemble, rng: np.random.Generator) -> Layers:
     count, channels = ensemble.outputs.shape
     sizes = [channels, HIDDEN, HIDDEN, 3 * NORMALS]

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -9,6 +10,13 @@ from idealobs.inference.batches import map_batches
 from idealobs.inference.newton import maximise, taylor
 from idealobs.inference.shared_fit import AMPLITUDE_ERROR, AMPLITUDE_NODES
 from idealobs.models.components import Chord, StandardNormal
+
+
+@pytest.fixture(autouse=True)
+def doubles():
+    """The engines turn this on around these kernels."""
+    with jax.enable_x64(True):
+        yield
 
 
 @pytest.mark.parametrize("size", [1, 2, 5, 12])
