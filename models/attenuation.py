@@ -21,14 +21,20 @@ class Material(NamedTuple):
     masses: dict[str, float]  # of each element, in any one unit
 
 
-# Compositions from ICRU Report 44, without the elements below 0.5% by mass.
-TISSUES = {
-    "lung": Material(0.26, {"H": 10.3, "C": 10.5, "N": 3.1, "O": 74.9}),
-    "fat": Material(0.95, {"H": 11.4, "C": 59.8, "N": 0.7, "O": 27.8}),
-    "soft tissue": Material(1.06, {"H": 10.2, "C": 14.3, "N": 3.4, "O": 70.8}),
-    "bone": Material(1.92, {"H": 3.4, "C": 15.5, "N": 4.2, "O": 43.5, "P": 10.3, "Ca": 22.5}),
-}
+_ELEMENTS = ("H", "C", "N", "O", "Na", "Mg", "P", "S", "Cl", "K", "Ca")
 
+
+def _tissue(density_g_ml: float, *percent: float) -> Material:
+    return Material(density_g_ml, {e: p for e, p in zip(_ELEMENTS, percent, strict=True) if p})
+
+
+# ICRU Report 44, in percent by mass. The lung is inflated, and the bone cortical.
+TISSUES = {
+    "lung": _tissue(0.26, 10.3, 10.5, 3.1, 74.9, 0.2, 0, 0.2, 0.3, 0.3, 0.2, 0),
+    "fat": _tissue(0.95, 11.4, 59.8, 0.7, 27.8, 0.1, 0, 0, 0.1, 0.1, 0, 0),
+    "soft tissue": _tissue(1.06, 10.2, 14.3, 3.4, 70.8, 0.2, 0, 0.3, 0.3, 0.2, 0.3, 0),
+    "bone": _tissue(1.92, 3.4, 15.5, 4.2, 43.5, 0.1, 0.2, 10.3, 0.3, 0, 0, 22.5),
+}
 
 SENSORS = {  # the density in g/ml, and the formula
     "CdTe": (5.85, "CdTe"),
