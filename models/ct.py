@@ -3,17 +3,19 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Annotated, Any, Self
 
 import numpy as np
 import xarray as xr
 from pydantic import ConfigDict, Field, PositiveFloat, ValidationInfo, model_validator
 
-from idealobs.models.body import NO_BODY, body_mask, patient_only
+from idealobs.models.body import NO_BODY, Slice, body_mask, patient_only
 from idealobs.models.decomposition import material_maps, two_energy_maps
 from idealobs.models.entry import AS_DIGEST, Entry, Matrix, from_file, read_named_file
 from idealobs.models.fitted import USUAL_COMPONENTS, ComponentCount, Refits
-from idealobs.models.rays import RayPopulation, Slice
+from idealobs.models.rays import ScannedPopulation
+from idealobs.models.sites import marked_pixels
 
 Energy = Annotated[float, Field(ge=20, le=200)]
 
@@ -45,7 +47,7 @@ class CtImage(Entry):
 Images = Annotated[tuple[CtImage, ...], Field(min_length=1)]
 
 
-class _CtPopulation(RayPopulation):
+class _CtPopulation(ScannedPopulation):
     model_config = ConfigDict(validate_by_name=True)
 
     @property
@@ -63,9 +65,22 @@ class _CtPopulation(RayPopulation):
     def owners(self) -> list[int]:
         return [self._images[k].patient for k in self._occupied]
 
+    @cached_property
+    def _marked(self) -> dict[int, np.ndarray]:
+        """The mask of each slice, by its place among the images."""
+        if self.mask is None:
+            return {}
+        numbers = np.array([image.patient for image in self._images])
+        places = [np.flatnonzero(numbers == patient) for patient in np.unique(numbers)]
+        bodies = [[self._images[k].body for k in own] for own in places]
+        pixel_mm = [self._images[own[0]].pixel_mm for own in places]
+        marked = marked_pixels(self.mask, self.labels, bodies, pixel_mm)
+        return dict(zip(chain(*places), chain(*marked), strict=True))
+
     def slices(self) -> Iterator[Slice]:
         for k in self._occupied:
-            yield patient_only(self._maps(k), self._images[k].body, self._images[k].pixel_mm)
+            image = self._images[k]
+            yield patient_only(self._maps(k), image.body, image.pixel_mm, self._marked.get(k))
 
     def source(self) -> xr.Dataset:
         accounts = dict.fromkeys(image.files for image in self._images if image.files)

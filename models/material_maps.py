@@ -6,28 +6,19 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PositiveFloat, ValidationInfo, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
 from idealobs.models.attenuation import mass_attenuation
-from idealobs.models.body import NO_BODY, body_mask, patient_only
-from idealobs.models.entry import AS_DIGEST, Entry, Matrices, pair, position, read_named_file
-from idealobs.models.rays import MAX_SLICES, RayPopulation, Slice
+from idealobs.models.body import NO_BODY, Slice, body_mask, patient_only
+from idealobs.models.entry import position
+from idealobs.models.rays import ScannedPopulation, patient_volumes
+from idealobs.models.sites import PixelSize, Volume, marked_pixels
 
 DENSEST_G_ML = 5
 MOST_ATTENUATING_PER_MM = 0.2  # at 60 keV: over three times cortical bone
 
-PixelSize = Annotated[tuple[PositiveFloat, PositiveFloat], BeforeValidator(pair)]
 
-
-class Volume(Entry):
-    """Axial slices (slice, row, column). Two volumes are registered if their `grid` is equal."""
-
-    values: Annotated[Matrices, AS_DIGEST]
-    pixel_mm: PixelSize | None = None
-    grid: tuple[float, ...] = Field((), exclude=True)
-
-
-class MaterialMaps(RayPopulation):
+class MaterialMaps(ScannedPopulation):
     """`maps` gives each material a volume, or a list with one for each patient: arrays, or in a
     study file NIfTI or `.npy` files. They are in g/ml unless `units` says otherwise."""
 
@@ -42,14 +33,7 @@ class MaterialMaps(RayPopulation):
     def _volumes(cls, values: Any, info: ValidationInfo) -> Any:
         if not (isinstance(values, dict) and isinstance(values.get("maps"), dict)):
             return values
-
-        def volume(given: Any, patients: int) -> Any:
-            if isinstance(given, str):
-                return read_named_file("volume", info, given, slices=-(-MAX_SLICES // patients))
-            return {"values": np.array(given, ndmin=3)} if isinstance(given, np.ndarray) else given
-
-        lists = {k: v if isinstance(v, list | tuple) else [v] for k, v in values["maps"].items()}
-        return values | {"maps": {k: [volume(p, len(v)) for p in v] for k, v in lists.items()}}
+        return values | {"maps": {k: patient_volumes(v, info) for k, v in values["maps"].items()}}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -59,6 +43,9 @@ class MaterialMaps(RayPopulation):
         stated = {volume.pixel_mm for volumes in self.maps.values() for volume in volumes}
         if (None in stated) != bool(self.pixel_mm):
             raise ValueError("pixel_mm is needed for arrays, and only for them")
+        for volume, mask in zip(next(iter(self.maps.values())), self.mask or (), strict=False):
+            if len(volume.grid) == len(mask.grid) and volume.grid != mask.grid:
+                raise ValueError("the mask must be on the same grid as the maps")
         for name in self.units:
             position(name, self.variables, "the maps")
         for name in self.maps.keys() - self.units:
@@ -79,13 +66,21 @@ class MaterialMaps(RayPopulation):
     @cached_property
     def _slices(self) -> list[tuple[int, Slice]]:
         milligrams = [name.casefold() for name, unit in self.units.items() if unit == "mg/ml"]
-        scale, found = [1e-3 if name.casefold() in milligrams else 1 for name in self.maps], []
-        for patient, volumes in enumerate(zip(*self.maps.values(), strict=True)):
-            pixel_mm: Any = volumes[0].pixel_mm or self.pixel_mm
-            for layers in zip(*(volume.values for volume in volumes), strict=True):
-                maps = np.stack(layers, -1) * scale
-                if (body := body_mask(1000 * (maps.sum(-1) - 1), pixel_mm)).any():
-                    found.append((patient, patient_only(maps, body, pixel_mm)))
+        scale = [1e-3 if name.casefold() in milligrams else 1 for name in self.maps]
+        patients = list(zip(*self.maps.values(), strict=True))
+        pixel_mm: list[Any] = [volumes[0].pixel_mm or self.pixel_mm for volumes in patients]
+        maps = [np.stack([v.values for v in volumes], -1) * scale for volumes in patients]
+        bodies = [
+            [body_mask(1000 * (layer.sum(-1) - 1), pixel) for layer in own]
+            for own, pixel in zip(maps, pixel_mm, strict=True)
+        ]
+        marked = self.mask and marked_pixels(self.mask, self.labels, bodies, pixel_mm)
+        found = [
+            (p, patient_only(maps[p][k], body, pixel_mm[p], marked[p][k] if marked else None))
+            for p, own in enumerate(bodies)
+            for k, body in enumerate(own)
+            if body.any()
+        ]
         if not found:
             raise ValueError(f"{NO_BODY}, with densities that sum to about 1 g/ml")
         return found

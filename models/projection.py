@@ -31,12 +31,30 @@ class FanBeam:
         view, channel = np.divmod(chosen, self.channels)
         gantry = 2 * np.pi * view / self.views
         fan = (channel - (self.channels - 1) / 2) * self.pitch_mm / self.source_to_detector_mm
-        source_mm = self.source_to_centre_mm * np.column_stack([np.sin(gantry), np.cos(gantry)])
-        heading = -np.column_stack([np.sin(gantry + fan), np.cos(gantry + fan)])
-        source = source_mm / pixel_mm + (np.array(maps.shape[:2]) - 1) / 2
-        sums = np.zeros((len(chosen), maps.shape[2]))
-        line_integrals(np.ascontiguousarray(maps, float), sums, source, heading / pixel_mm, False)
+        sums = self._integrals(maps, pixel_mm, gantry, gantry + fan)
         return sums.reshape(self.views, self.channels, -1) if rays is None else sums
+
+    def through(
+        self, maps: np.ndarray, pixel_mm: tuple[float, float], points: np.ndarray, views: np.ndarray
+    ) -> np.ndarray:
+        """(ray, map), for the ray of each view that passes through a point (row, column)."""
+        gantry = 2 * np.pi * views / self.views
+        point_mm = (points - (np.array(maps.shape[:2]) - 1) / 2) * pixel_mm
+        back = self.source_to_centre_mm * _unit(gantry) - point_mm
+        return self._integrals(maps, pixel_mm, gantry, np.arctan2(*back.T))
+
+    def _integrals(
+        self, maps: np.ndarray, pixel_mm: tuple[float, float], gantry: np.ndarray, angle: np.ndarray
+    ) -> np.ndarray:
+        source_mm, heading = self.source_to_centre_mm * _unit(gantry), -_unit(angle)
+        source = source_mm / pixel_mm + (np.array(maps.shape[:2]) - 1) / 2
+        sums = np.zeros((len(gantry), maps.shape[2]))
+        line_integrals(np.ascontiguousarray(maps, float), sums, source, heading / pixel_mm, False)
+        return sums
+
+
+def _unit(angle: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.sin(angle), np.cos(angle)])
 
 
 @kernel(nogil=True, fastmath=True)

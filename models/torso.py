@@ -7,18 +7,21 @@ import numpy as np
 from pydantic import Field
 from scipy.ndimage import gaussian_filter
 
+from idealobs.models.body import Slice
 from idealobs.models.decomposition import AIR_HU, material_maps
 from idealobs.models.drawing import stream
 from idealobs.models.fitted import USUAL_COMPONENTS, ComponentCount, Refits
-from idealobs.models.rays import RayPopulation, Slice
+from idealobs.models.rays import RayPopulation, Sites
 
 PIXELS = 250
 PIXEL_MM = 2.0
 
 
 class Torso(RayPopulation):
-    """Rays through `patients` generated slices, from the lower chest to the abdomen."""
+    """Rays through `patients` generated slices, from the lower chest to the abdomen. As in Xu
+    and Noo's study, these are by default all the rays."""
 
+    rays_through: Sites = ("anything",)
     patients: Annotated[int, Field(ge=1, le=10_000)] = 100
     mixture_components: ComponentCount = USUAL_COMPONENTS
     refits: Refits = 0

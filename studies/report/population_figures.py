@@ -64,12 +64,21 @@ def _maps_picture(source: xr.Dataset) -> Picture:
         top = np.quantile(scale * density, 0.995)
         image = axes.imshow(scale * density, cmap="gray", extent=extent, vmax=top)
         figure.colorbar(image, location="bottom", shrink=0.6, label=f"{name} ({unit})")
+        if "sites" in source:
+            outlined = source["column_mm"], source["row_mm"], source["sites"]
+            axes.contour(*outlined, [0.5], colors=plots.CLASS_COLOURS[1], linewidths=0.7)
         axes.set_axis_off()
     images = source.attrs["images"]
+    rays = (
+        f"Each ray passes through a lesion placed uniformly in {source['sites'].attrs['about']}, "
+        "which is outlined."
+        if "sites" in source
+        else f"All rays through at least {source.attrs['min_water_mm']:g} mm of the patient count "
+        "equally, as in Xu and Noo's study, including those that no lesion would lie on."
+    )
     caption = (
-        f"The material maps of {'the slice' if images == 1 else f'one of {images} slices'}. Rays "
-        f"through less than {source.attrs['min_water_mm']:g} mm of the patient are left out, and "
-        f"that cut affects the AUCs. {source.attrs['maps']}"
+        f"The material maps of {'the slice' if images == 1 else f'one of {images} slices'}. "
+        f"{rays} {source.attrs['maps']}"
     )
     return picture("Population", figure, caption)
 
