@@ -1,31 +1,28 @@
 """Linear observers that are trained and tested on a user's own images."""
 
-import zlib
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
-from idealobs.models.checks import refuse
+from idealobs.models.checks import BadValue
 from idealobs.models.entry import unknown
-from idealobs.observers import linear
-from idealobs.observers.auc import Roc, roc
-from idealobs.observers.channels import Channels, LaguerreGaussChannels
-from idealobs.observers.sample_ensemble import SampleEnsemble
+from idealobs.observers.auc import compare, roc
+from idealobs.observers.channels import Channels
+from idealobs.observers.estimate import Estimate
+from idealobs.observers.neighbours import Neighbours, StackRoc
+from idealobs.observers.sample_ensemble import blocks, outputs
+from idealobs.observers.signal_place import signal_place
+from idealobs.observers.templates import OBSERVERS, train
 
-OBSERVERS = ("cho", "hotelling", "npw", "npwe")
 FEWEST_IMAGES = 5  # of a class, for training and again for testing
+FEW_IMAGES = 100  # a class with fewer is cross-validated
+FOLDS = 5
 MAX_VALUES = 300_000_000
-MAX_HOTELLING_RANK = 10_000
-RIDGES = np.geomspace(1e-4, 1e3, 15)
-FOLDS = 3
-CLEAR_PEAK = 6  # standard errors, which noise alone does not reach anywhere in an image
-
-type Template = Callable[[SampleEnsemble], np.ndarray]
 
 
 class Region(NamedTuple):
@@ -37,20 +34,34 @@ class Region(NamedTuple):
 
 
 class Tested(NamedTuple):
-    """An observer's ROC on the test images, its template, and what training chose for it."""
+    """An observer's ROC on the test images, its template, and what training chose for it. After
+    cross-validation, the last two come from all the images."""
 
-    roc: Roc
+    roc: StackRoc
     template: np.ndarray
     settings: str
+
+    def minus(self, other: "Tested") -> Estimate:
+        """The paired difference from another observer's AUC on the same stacks."""
+        test = compare(self.roc, other.roc)
+        return Estimate(test.difference, test.se**2, self.roc.df)
+
+
+class Fold(NamedTuple):
+    """For each class, the run of images that test, and the longer run that does not train."""
+
+    testing: list[slice]
+    withheld: list[slice]
 
 
 @dataclass(frozen=True, eq=False)
 class Stacks:
-    """Each class's images as (image, region, row, column), split into training and testing."""
+    """Each class's images as (image, region, row, column), and which of them train and test."""
 
-    training: list[np.ndarray]
-    testing: list[np.ndarray]
-    centre: tuple[float, float]
+    images: list[np.ndarray]
+    folds: list[Fold]
+    neighbours: Neighbours
+    has_regions: bool
 
     @classmethod
     def split(
@@ -58,107 +69,141 @@ class Stacks:
         absent: ArrayLike,
         present: ArrayLike,
         regions: Sequence[Region] = (),
-        training_share: float = 0.5,
+        training_share: float | None = None,
     ) -> "Stacks":
         """The first images of each stack train, and the rest test. That keeps an image's regions,
-        neighbouring slices, and two classes made from one background on the same side.
+        and two classes made from one background, on the same side. Slices that correlate with a
+        test image do not train.
+
+        Without a `training_share`, half of the images train. With fewer than 100 in a class, each
+        fifth of them is tested in turn, by an observer that was trained on the others.
 
         Without `regions`, the signal is where the training images show it, or else at the centre.
         """
-        stacks = [_cropped(np.asarray(stack), regions) for stack in (absent, present)]
-        if stacks[0].shape[1:] != stacks[1].shape[1:]:
-            sizes = " and ".join(str(stack.shape[2:]) for stack in stacks)
+        images = [_cropped(np.asarray(stack), regions) for stack in (absent, present)]
+        if images[0].shape[1:] != images[1].shape[1:]:
+            sizes = " and ".join(str(stack.shape[2:]) for stack in images)
             raise ValueError(f"the two stacks' images differ in size: {sizes}")
-        cuts = (
-            [int(training_share * len(stack)) for stack in stacks]
-            if 0 < training_share < 1
-            else [0, 0]
+        counts = [len(stack) for stack in images]
+        runs = _test_runs(counts, training_share)
+        neighbours = Neighbours.of(images)
+        gap = neighbours.gap
+        folds = [
+            Fold(run, [slice(max(s.start - gap, 0), s.stop + gap) for s in run]) for run in runs
+        ]
+        stacks = cls(images, folds, neighbours, bool(regions))
+        stacks._check_independent()
+        return stacks
+
+    def _check_independent(self) -> None:
+        kind = np.result_type(*self.images)
+        digests = [
+            np.array([hashlib.sha1(image.astype(kind).tobytes()).digest() for image in stack])
+            for stack in self.images
+        ]
+        for fold in self.folds:
+            trained, tested = _without(digests, fold.withheld), _only(digests, fold.testing)
+            if repeats := np.isin(np.concatenate(tested), np.concatenate(trained)).sum():
+                raise ValueError(f"{repeats} test image(s) are copies of training images")
+            worth = min(map(len, self.images)) / self.neighbours.span
+            if min(map(len, trained)) < FEWEST_IMAGES - 2 or worth < FEWEST_IMAGES - 1:
+                raise ValueError(
+                    f"neighbouring images correlate by {self.neighbours.correlation:.2f}, so a "
+                    f"stack is worth only {worth:.1f} independent ones; more images are needed"
+                )
+
+    @property
+    def cross_validated(self) -> bool:
+        return len(self.folds) > 1
+
+    @property
+    def training(self) -> list[np.ndarray]:
+        """The images behind the template that `test` returns."""
+        return (
+            self.images if self.cross_validated else _without(self.images, self.folds[0].withheld)
         )
-        training = [stack[:cut] for stack, cut in zip(stacks, cuts, strict=True)]
-        testing = [stack[cut:] for stack, cut in zip(stacks, cuts, strict=True)]
-        if min(map(len, training + testing)) < FEWEST_IMAGES:
-            raise ValueError(
-                f"each class needs {FEWEST_IMAGES} images to train on and {FEWEST_IMAGES} to test; "
-                f"a training share of {training_share:g} gives {cuts[0]} of {len(stacks[0])} and "
-                f"{cuts[1]} of {len(stacks[1])}"
-            )
-        seen = {_checksum(image) for stack in training for image in stack}
-        if repeats := sum(_checksum(image) in seen for stack in testing for image in stack):
-            raise ValueError(f"{repeats} test image(s) are copies of training images")
-        middle = (regions[0].size // 2 + 0.5,) * 2 if regions else _signal_place(*training)
-        return cls(training, testing, middle)
+
+    @cached_property
+    def place(self) -> tuple[float, float] | None:
+        """Where those images clearly show a signal. With regions, it is not looked for."""
+        return self._place(self.training)
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        """Of the channels. Pixel m is centred at m + 0.5."""
+        return self.place or self._middle
+
+    @property
+    def _middle(self) -> tuple[float, float]:
+        rows, columns = self.images[0].shape[2:]
+        return (rows // 2 + 0.5,) * 2 if self.has_regions else (rows / 2, columns / 2)
+
+    def _place(self, training: list[np.ndarray]) -> tuple[float, float] | None:
+        step = self.neighbours.gap + 1
+        return None if self.has_regions else signal_place(*(s[::step, 0] for s in training))
+
+    @cached_property
+    def _fold_centres(self) -> list[tuple[float, float]]:
+        places = (self._place(_without(self.images, fold.withheld)) for fold in self.folds)
+        return [place or self._middle for place in places]
 
     def test(self, observer: str = "cho", channels: Channels | None = None) -> Tested:
-        """The interval is for this trained template. An image's regions count as one cluster."""
+        """The interval is for the trained templates. An image's regions count as one cluster."""
         if observer not in OBSERVERS:
             raise unknown("observer", observer, OBSERVERS)
-        candidates = self._candidates(observer, channels)
-        settings = self._best(candidates)
-        template = candidates[settings](self._ensemble(self.training))
-        ratings = [np.tensordot(stack, template, 2) for stack in self.testing]
+        template, settings = train(observer, self.training, self.centre, channels)
+        if self.cross_validated:
+            parts = (self._held_out(k, observer, channels) for k in range(len(self.folds)))
+            ratings = [np.concatenate(own) for own in zip(*parts, strict=True)]
+        else:
+            ratings = [
+                outputs(s, template[None]) for s in _only(self.images, self.folds[0].testing)
+            ]
         truth = np.repeat([0, 1], [values.size for values in ratings])
-        curve = roc(np.concatenate(ratings, axis=None), truth)
-        return Tested(curve.clustered(ratings[0].shape[1]), template, settings)
+        curve = roc(np.concatenate(ratings, axis=None), truth).clustered(ratings[0].shape[1])
+        return Tested(StackRoc.of(curve, self.neighbours, self.cross_validated), template, settings)
 
-    def _ensemble(self, stacks: list[np.ndarray]) -> SampleEnsemble:
-        absent, present = (stack.reshape(-1, *stack.shape[2:]) for stack in stacks)
-        if not (np.ptp(absent, 0).any() and np.ptp(present, 0).any()):
-            raise ValueError("the training images do not vary")
-        return SampleEnsemble(absent, present, self.centre)
+    def _held_out(self, index: int, observer: str, channels: Channels | None) -> list[np.ndarray]:
+        """A fold's ratings, on a scale that the folds share and that uses no test image's class."""
+        fold = self.folds[index]
+        training = _without(self.images, fold.withheld)
+        centre = self._fold_centres[index] if observer == "cho" else self._middle
+        template, _ = train(observer, training, centre, channels)
+        ratings = [outputs(stack, template[None]) for stack in self.images]
+        middle = np.mean([values.mean() for values in _without(ratings, fold.withheld)])
+        scale = np.concatenate(ratings).std() or 1
+        return [(values - middle) / scale for values in _only(ratings, fold.testing)]
 
-    def _candidates(self, observer: str, channels: Channels | None) -> dict[str, Template]:
-        cases = sum(len(stack) for stack in self.training) * self.training[0].shape[1]
-        shape = self.training[0].shape[2:]
-        if observer == "hotelling":
-            if min(cases, np.prod(shape)) > MAX_HOTELLING_RANK:
-                raise ValueError("hotelling needs fewer training images or a smaller region")
-            return {f"ridge {r:.2g}": partial(_ridge_template, ridge=r) for r in RIDGES}
-        if observer != "cho":
-            return {"": linear.eye_filtered_template if observer == "npwe" else lambda e: e.signal}
-        choices = [channels or LaguerreGaussChannels()]
-        if isinstance(choices[0], LaguerreGaussChannels):
-            choices = choices[0].open_choices(min(shape), most=cases // 4)
-        return {choice.describe(): partial(_channelized, channels=choice) for choice in choices}
 
-    def _best(self, candidates: dict[str, Template]) -> str:
-        """By cross-validation within the training images."""
-        if len(candidates) == 1:
-            return next(iter(candidates))
-        merit, folds = (
-            dict.fromkeys(candidates, 0.0),
-            [np.arange(len(s)) * FOLDS // len(s) for s in self.training],
-        )
-        for fold in range(FOLDS):
-            rest, held = (
-                [s[(own == fold) == side] for s, own in zip(self.training, folds, strict=True)]
-                for side in (False, True)
+def _only(stacks: Sequence[np.ndarray], runs: list[slice]) -> list[np.ndarray]:
+    return [stack[run] for stack, run in zip(stacks, runs, strict=True)]
+
+
+def _without(stacks: Sequence[np.ndarray], runs: list[slice]) -> list[np.ndarray]:
+    """Without a copy, where the run is the end of the stack."""
+    return [
+        stack[: run.start] if run.stop >= len(stack) else np.delete(stack, run, 0)
+        for stack, run in zip(stacks, runs, strict=True)
+    ]
+
+
+def _test_runs(counts: list[int], training_share: float | None) -> list[list[slice]]:
+    if training_share is None and min(counts) < FEW_IMAGES:
+        if min(counts) < FEWEST_IMAGES + 2:
+            raise ValueError(
+                f"each class needs {FEWEST_IMAGES + 2} images, and they have {counts[0]} and "
+                f"{counts[1]}"
             )
-            ensemble = self._ensemble(rest)
-            for name, build in candidates.items():
-                try:
-                    template = build(ensemble)
-                except ValueError:  # channels too wide or too narrow for these images
-                    merit[name] = -np.inf
-                    continue
-                absent, present = (np.tensordot(stack, template, 2) for stack in held)
-                spread = np.sqrt(absent.var() + present.var()) + 1e-300
-                merit[name] += (present.mean() - absent.mean()) / spread
-        return max(merit, key=merit.__getitem__)
-
-
-def _ridge_template(ensemble: SampleEnsemble, ridge: float) -> np.ndarray:
-    return ensemble.solve(ensemble.signal, ridge)
-
-
-def _channelized(ensemble: SampleEnsemble, channels: Channels) -> np.ndarray:
-    templates, cases = channels.on(ensemble), len(ensemble.absent) + len(ensemble.present)
-    if cases < 2 * len(templates):
-        raise ValueError(f"{cases} training images are too few for {len(templates)} channels")
-    return linear.channelized_template(ensemble, templates)
-
-
-def _checksum(image: np.ndarray) -> tuple[int, float]:
-    return zlib.crc32(image.tobytes()), image.sum()
+        return [[slice(k * n // FOLDS, (k + 1) * n // FOLDS) for n in counts] for k in range(FOLDS)]
+    share = 0.5 if training_share is None else training_share
+    cuts = [int(share * count) if 0 < share < 1 else 0 for count in counts]
+    if min(*cuts, *np.subtract(counts, cuts)) < FEWEST_IMAGES:
+        raise ValueError(
+            f"each class needs {FEWEST_IMAGES} images to train on and {FEWEST_IMAGES} to test; "
+            f"a training share of {share:g} gives {cuts[0]} of {counts[0]} and "
+            f"{cuts[1]} of {counts[1]}"
+        )
+    return [[slice(cut, count) for cut, count in zip(cuts, counts, strict=True)]]
 
 
 def _cropped(stack: np.ndarray, regions: Sequence[Region]) -> np.ndarray:
@@ -179,29 +224,12 @@ def _cropped(stack: np.ndarray, regions: Sequence[Region]) -> np.ndarray:
         raise ValueError(
             f"the limit is {MAX_VALUES:,} pixels in a class; give a region of interest"
         )
-    cropped = np.stack(parts or [stack], 1, dtype=float)
-    refuse(cropped, ~np.isfinite(cropped), "is not a finite number (image, region, row, column)")
+    cropped = np.stack(parts, 1) if parts else np.ascontiguousarray(stack)[:, None]
+    if cropped.dtype.kind not in "iuf":
+        cropped = cropped.astype(float)
+    for part in blocks(len(cropped), max(cropped[:1].size, 1)):
+        if len(bad := np.argwhere(~np.isfinite(cropped[part]))):
+            index = (part.start + int(bad[0, 0]), *map(int, bad[0, 1:]))
+            reason = "is not a finite number (image, region, row, column)"
+            raise BadValue(index, f"{cropped[index]} {reason}")
     return cropped
-
-
-def _signal_place(absent: np.ndarray, present: np.ndarray) -> tuple[float, float]:
-    """The clearest blob in the difference of the classes, at any of a few scales."""
-    absent, present, best = absent[:200, 0], present[:200, 0], CLEAR_PEAK
-    place = absent.shape[1] / 2, absent.shape[2] / 2
-    for scale in 1, 2, 4, 8:
-        blobs = [
-            np.subtract(
-                *(ndimage.gaussian_filter(stack, s, axes=(1, 2)) for s in (scale, 2 * scale))
-            )
-            for stack in (absent, present)
-        ]
-        variance = np.add(*(stack.var(0) / (len(stack) - 1) for stack in blobs))
-        z = abs(blobs[1].mean(0) - blobs[0].mean(0)) / np.sqrt(
-            variance + variance.mean() / 10 + 1e-300
-        )
-        if z.max() > best:
-            peak = np.unravel_index(z.argmax(), z.shape)
-            labels = ndimage.label(z > 0.6 * z.max())[0]
-            row, column = ndimage.center_of_mass(z, labels, labels[peak])
-            best, place = z.max(), (float(row) + 0.5, float(column) + 0.5)
-    return place

@@ -47,7 +47,13 @@ def images(
     channels: Annotated[
         str, typer.Option(help="For cho, such as gabor or laguerre-gauss,count=6,width=12.")
     ] = "laguerre-gauss",
-    train: Annotated[float, typer.Option(help="The share of each stack that trains.")] = 0.5,
+    train: Annotated[
+        float | None,
+        typer.Option(
+            help="The share of each stack that trains.",
+            show_default="half, or cross-validation below 100 images",
+        ),
+    ] = None,
     plot: Plot = None,
 ) -> None:
     """Train linear and channelized observers on your own images, and test them on the rest."""
@@ -71,7 +77,7 @@ def images(
             save_observers(stacks, tested, plot)
     for table in text.observer_tables(tested):
         print_table(table)
-    note(text.stack_note(stacks, bool(regions)))
+    note(text.stack_note(stacks))
 
 
 def _channels(words: str) -> Any:

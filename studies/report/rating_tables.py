@@ -91,15 +91,26 @@ def observer_tables(tested: "dict[str, Tested]") -> tuple[pd.DataFrame, pd.DataF
     return pd.DataFrame(aucs), pd.DataFrame(pairs)
 
 
-def stack_note(stacks: "Stacks", has_regions: bool) -> str:
-    trained, tested = (
-        " + ".join(str(len(s)) for s in part) for part in (stacks.training, stacks.testing)
+def stack_note(stacks: "Stacks") -> str:
+    counts = " + ".join(str(len(stack)) for stack in stacks.training)
+    tested = " + ".join(str(run.stop - run.start) for run in stacks.folds[0].testing)
+    text = (
+        f"All {counts} images were tested, a fifth at a time, by observers trained on the others."
+        if stacks.cross_validated
+        else f"Trained on the first {counts} images and tested on the last {tested}."
     )
-    row, column = np.subtract(stacks.centre, 0.5)
-    place = (
-        "" if has_regions else f" The channels are centred on row {row:.1f}, column {column:.1f}."
-    )
-    return (
-        f"Trained on the first {trained} images and tested on the last {tested}. The intervals are "
-        f"for these trained observers; more training images would raise the AUCs.{place}"
-    )
+    text += " The intervals are for these trained observers; more images would raise the AUCs."
+    if (near := stacks.neighbours).gap:
+        text += (
+            f" Neighbouring images correlate by {near.correlation:.2f}, so {near.span:.1f} count "
+            f"as one in the intervals, and the {near.gap} next to the test images did not train."
+        )
+    if stacks.place:
+        row, column = np.subtract(stacks.place, 0.5)
+        text += f" The channels are centred on row {row:.1f}, column {column:.1f}."
+    elif not stacks.has_regions:
+        text += (
+            " No signal stands out from the noise, so the channels are centred on the image. If "
+            "you know where it is, give --roi."
+        )
+    return text

@@ -87,13 +87,13 @@ def test_the_command_and_its_refusals(cli):
         "--plot",
         "o.png",
     )
-    assert "cho - hotelling" in result.stdout and "first 20 + 20 images" in result.stderr
+    assert "cho - hotelling" in result.stdout and "All 40 + 40 images" in result.stderr
     for words, message in [
         (["twice.npy", "p.npy"], "copies of training images"),
         (["last.npy", "p.npy"], "along the last axis"),
         (["a.npy", "p.npy", "--roi", "2,2,12"], "does not lie within"),
         (["a.npy", "p.npy", "--train", "1"], "5 to test"),
-        (["a.npy", "p.npy", "--channels", "gabor"], "too few for 40 channels"),
+        (["a.npy", "p.npy", "--channels", "gabor", "--train", "0.5"], "too few for 40 channels"),
         (["a.npy", "p.npy", "--channels", "svd"], "known Gaussian blur"),
     ]:
         assert message in cli("images", *words).stderr
