@@ -9,12 +9,14 @@ import numpy as np
 
 from idealobs.studies.errors import place
 from idealobs.studies.files.arrays import is_npy, map_array
+from idealobs.studies.files.metaimage import read_metaimage
+from idealobs.studies.files.pixels import Placed, as_stack, check_pixels
 
 if TYPE_CHECKING:
     from idealobs.models.material_maps import Volume
 
-MAX_PIXELS = 1_000_000_000  # in a stack that must be read whole
-TIFF, ITK = (".tif", ".tiff"), (".mha", ".mhd", ".nii", ".nii.gz")
+TIFF, META, NIFTI = (".tif", ".tiff"), (".mha", ".mhd"), (".nii", ".nii.gz")
+NARROWEST_PICTURE = 16  # an array at least this large, with 3 or 4 columns, is one colour picture
 
 
 def read_stack(path: Path | str) -> np.ndarray:
@@ -23,21 +25,22 @@ def read_stack(path: Path | str) -> np.ndarray:
     path = Path(path)
     if not path.is_dir():
         return _read_file(path)
-    from pydicom.misc import is_dicom
+    from idealobs.studies.files.dicom_file import is_dicom
 
     files = [
         file
         for file in sorted(path.iterdir(), key=_natural)
         if file.is_file() and not file.name.startswith(".") and file.name != "DICOMDIR"
-        if file.name.casefold().endswith((".npy", ".dcm", *TIFF, *ITK)) or is_dicom(file)
+        if _ends(file, (".npy", ".dcm", *TIFF, *META, *NIFTI)) or is_dicom(file)
     ]
     if not files:
         raise ValueError(f"{path}: the folder has no .npy, TIFF, MetaImage, NIfTI or DICOM file")
     stacks, pixels = [], 0
     for file in files:
-        stacks.append(_read_file(file))
+        stack = _read_file(file)
         with place(file):
-            _check_pixels(pixels := pixels + stacks[-1].size)
+            check_pixels(pixels := pixels + stack.size)
+            stacks.append(np.array(stack))  # a mapped file would stay open
             if (size := stacks[-1].shape[1:]) != stacks[0].shape[1:]:
                 raise ValueError(f"its images are {size}, but the first are {stacks[0].shape[1:]}")
     return np.concatenate(stacks)
@@ -48,92 +51,89 @@ def read_volume(path: Path | str, slices: int) -> "Volume":
     from idealobs.models.material_maps import Volume
     from idealobs.models.rays import spread_over
 
-    if not str(path).casefold().endswith(ITK):
+    if not _ends(Path(path), META + NIFTI):
         values, pixel_mm = read_stack(path), None
         grid = values.shape
     else:
-        from SimpleITK import DICOMOrient, GetArrayFromImage
-
         with place(path):
-            image = _itk_image(Path(path))
-            image = DICOMOrient(image, "LPS") if image.GetDimension() == 3 else image
-            values, pixel_mm = _as_stack(GetArrayFromImage(image)), image.GetSpacing()[1::-1]
-            grid = tuple(np.round([*values.shape, *image.GetOrigin(), *image.GetSpacing()], 2))
+            values, affine = _axial(_read_placed(Path(path)))
+        # The header's single precision must not tell two maps' pixels apart.
+        pixel_mm = tuple(float(f"{np.linalg.norm(affine[:3, axis]):.6g}") for axis in (1, 0))
+        grid = tuple(np.round([*values.shape, *affine[:3].ravel()], 2))
     with place(path):
         chosen = values[spread_over(len(values), slices)]
         return Volume(values=chosen, pixel_mm=pixel_mm, grid=grid)
+
+
+def _axial(image: Placed) -> Placed:
+    """With columns, rows and slices running as nearly as they can to the left, back and head."""
+    from nibabel import orientations
+
+    stack = as_stack(image.values)
+    if image.values.ndim == 2:
+        return Placed(stack, image.affine)
+    if np.isnan(found := orientations.io_orientation(image.affine)).any():
+        raise ValueError("the header does not give the volume three directions")
+    turn = orientations.ornt_transform(found, orientations.axcodes2ornt("LPS"))
+    return Placed(
+        orientations.apply_orientation(stack.T, turn).T,
+        image.affine @ orientations.inv_ornt_aff(turn, stack.T.shape),
+    )
 
 
 def _natural(path: Path) -> list[Any]:
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", path.name))]
 
 
-def _check_pixels(count: int) -> None:
-    if count > MAX_PIXELS:
-        raise ValueError(
-            f"the limit is {MAX_PIXELS:,} pixels; a larger stack must be one .npy file"
-        )
+def _ends(path: Path, suffixes: tuple[str, ...]) -> bool:
+    return path.name.casefold().endswith(suffixes)
 
 
 def _read_file(path: Path) -> np.ndarray:
     with place(path):
         path.stat()
         if is_npy(path):
-            stack = _as_stack(map_array(path))
-            if stack.shape[0] == stack.shape[1] != stack.shape[2]:
-                raise ValueError(
-                    f"an array of shape {stack.shape} seems to have its images along the last "
-                    "axis; save it as (image, row, column), with numpy.moveaxis(array, -1, 0)"
-                )
-            return stack
-        if path.name.casefold().endswith(TIFF):
-            return _tiff_pages(path)
-        if path.name.casefold().endswith(ITK):
-            from SimpleITK import GetArrayFromImage
+            return _npy_stack(path)
+        if _ends(path, TIFF):
+            from idealobs.studies.files.tiff import read_tiff
 
-            return _as_stack(GetArrayFromImage(_itk_image(path)))
-        from idealobs.studies.files.dicom import pixel_values, read_header
-
-        return _as_stack(pixel_values(read_header(path, pixels=True)))
+            return read_tiff(path)
+        return as_stack(_read_placed(path).values) if _ends(path, META + NIFTI) else _frames(path)
 
 
-def _as_stack(array: np.ndarray) -> np.ndarray:
-    if array.ndim not in (2, 3) or array.dtype.kind not in "iuf":
-        raise ValueError(f"expected greyscale images, found {array.dtype} of shape {array.shape}")
-    return array if array.ndim == 3 else array[None]
-
-
-def _tiff_pages(path: Path) -> np.ndarray:
-    from tifffile import TiffFile
-
-    with TiffFile(path) as tiff:
-        _check_pixels(sum(series.size for series in tiff.series))
-        if not tiff.series or any(series.axes.endswith("S") for series in tiff.series):
-            raise ValueError("the file must hold greyscale images")
-        stack = np.concatenate([_as_stack(series.asarray()) for series in tiff.series])
-        # ImageJ stores signed and CT images unsigned, with a straight line back to their values.
-        stated = tiff.imagej_metadata or {}
-        return (
-            stated["c0"] + stated["c1"] * stack.astype(np.float32)
-            if stated.get("cf") == 0
-            else stack
-        )
-
-
-def _itk_image(path: Path) -> Any:
-    from SimpleITK import ImageFileReader
-
+def _read_placed(path: Path) -> Placed:
     path.stat()
-    reader = ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.SetImageIO("NiftiImageIO" if ".nii" in path.name.casefold() else "MetaImageIO")
-    try:
-        reader.ReadImageInformation()
-        _check_pixels(prod(reader.GetSize()))
-        if reader.GetNumberOfComponents() > 1:
-            raise ValueError("the file must hold greyscale images")
-        return reader.Execute()
-    except RuntimeError as error:
+    if _ends(path, META):
+        return read_metaimage(path)
+    from idealobs.studies.files.nifti import read_nifti
+
+    return read_nifti(path)
+
+
+def _npy_stack(path: Path) -> np.ndarray:
+    count, rows, columns = (stack := as_stack(map_array(path))).shape
+    if columns in (3, 4) and min(count, rows) >= NARROWEST_PICTURE:
         raise ValueError(
-            "the image cannot be read: it is damaged, or its data is missing"
-        ) from error
+            f"an array of shape {stack.shape} seems to be a colour image, or to have its images "
+            "along the last axis; save greyscale images as (image, row, column)"
+        )
+    if count == rows != columns:
+        raise ValueError(
+            f"an array of shape {stack.shape} seems to have its images along the last "
+            "axis; save it as (image, row, column), with numpy.moveaxis(array, -1, 0)"
+        )
+    return stack
+
+
+def _frames(path: Path) -> np.ndarray:
+    """In single precision for as long as that is exact, as it is for CT numbers."""
+    from idealobs.studies.files.dicom_file import Frame, read_dicom, stack_shape
+
+    check_pixels(prod(shape := stack_shape(data := read_dicom(path))))
+    stack: np.ndarray = np.zeros(shape, np.float32)
+    for index in range(len(stack)):
+        values = Frame(data, index).values()
+        if (values.astype(stack.dtype) != values).any():
+            stack = stack.astype(float, copy=False)
+        stack[index] = values
+    return as_stack(stack)
