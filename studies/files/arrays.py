@@ -1,6 +1,8 @@
 """Arrays from `.npy` files or tables."""
 
+import zlib
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 from zipfile import BadZipFile
 
@@ -23,7 +25,7 @@ def map_array(path: Path) -> np.ndarray:
     check_size(path, MAPPED_LIMIT_MB)
     try:
         array = np.lib.format.open_memmap(path, "r")
-    except ValueError as error:
+    except (ValueError, TokenError, SyntaxError) as error:
         raise ValueError(f"this is not a whole NumPy array of numbers ({error})") from error
     if array.dtype.kind not in "iuf" or array.ndim == 0:
         raise ValueError(f"the file must hold an array of real numbers, not {array.dtype}")
@@ -36,7 +38,7 @@ def read_array(path: Path) -> np.ndarray:
         if is_npy(path):
             return np.array(map_array(path))
         table = read_table(path)
-        return table.numbers(table.numeric)
+        return table.numbers(table.measured)
 
 
 def read_sparse(path: Path) -> Any:
@@ -47,7 +49,7 @@ def read_sparse(path: Path) -> Any:
         check_size(path, 10 * LOADED_LIMIT_MB)
         try:
             matrix = load_npz(path).tocsr()
-        except (BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
+        except (BadZipFile, EOFError, KeyError, TypeError, ValueError, zlib.error) as error:
             raise ValueError("this is not a matrix saved by scipy.sparse.save_npz") from error
         matrix.check_format(full_check=True)
         matrix.file = path

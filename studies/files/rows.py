@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from zipfile import BadZipFile
 
+from idealobs.studies.files.damage import reading
 from idealobs.studies.files.text import check_size, read_text
 
 LIMIT_MB = 200
@@ -35,7 +35,10 @@ def read_rows(path: Path) -> tuple[str, list[Row]]:
     if path.suffix.casefold() == ".xlsx":
         return ",", _workbook_rows(path)
     text = read_text(path, LIMIT_MB)
-    separator = max(SEPARATORS, key=lambda separator: _numbers_seen(text, separator))
+    samples = {s: _sample(text, s) for s in SEPARATORS}
+    if _is_tabbed(samples["\t"]):
+        del samples[" "]
+    separator = max(samples, key=lambda separator: _fit(samples[separator], separator))
     return separator, list(_text_rows(text, separator))
 
 
@@ -57,18 +60,16 @@ def _workbook_rows(path: Path) -> list[Row]:
     from openpyxl import load_workbook
 
     check_size(path, LIMIT_MB // 4)
-    try:
-        workbook = load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    except (BadZipFile, KeyError) as error:
-        raise ValueError("this is not an Excel workbook") from error
     sheets = {}
-    for sheet in workbook.worksheets:
-        sheet.reset_dimensions()  # some programs record them wrongly
-        cells = (
-            ["" if cell is None else str(cell).strip() for cell in row] for row in sheet.values
-        )
-        if rows := [(line, row) for line, row in enumerate(cells, 1) if any(row)]:
-            sheets[sheet.title] = rows
+    with reading("an Excel workbook", "openpyxl"):
+        workbook = load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+        for sheet in workbook.worksheets:
+            sheet.reset_dimensions()  # some programs record them wrongly
+            cells = (
+                ["" if cell is None else str(cell).strip() for cell in row] for row in sheet.values
+            )
+            if rows := [(line, row) for line, row in enumerate(cells, 1) if any(row)]:
+                sheets[sheet.title] = rows
     if len(sheets) != 1:
         raise ValueError(f"the workbook must have one sheet with data, and has {list(sheets)}")
     return sheets.popitem()[1]
@@ -102,17 +103,27 @@ def _numeric(row: list[str]) -> frozenset[int]:
     return frozenset(column for column, cell in enumerate(row) if NUMBER.fullmatch(cell))
 
 
-def _numbers_seen(text: str, separator: str) -> tuple[int, int, int]:
-    """How many numbers the last rows of a sample have, first in the rows where no other separator
-    is left over; a title's numbers do not count. Then, how many rows are of one width."""
-    sample = list(islice(_text_rows(text[:1_000_000], separator), SAMPLE_ROWS))
-    rows = [row for _, row in sample[len(sample) // 2 :]]
+def _sample(text: str, separator: str) -> list[list[str]]:
+    return [row for _, row in islice(_text_rows(text[:1_000_000], separator), SAMPLE_ROWS)]
+
+
+def _is_tabbed(sample: list[list[str]]) -> bool:
+    """Whether tabs stand between all the cells, so that any space is part of a label."""
+    return all(
+        len(row) > 1 and not any(" " in c and all(map(NUMBER.fullmatch, c.split())) for c in row)
+        for row in sample[len(sample) // 2 :]
+    )
+
+
+def _fit(sample: list[list[str]], separator: str) -> tuple[int, int, bool]:
+    """How many numbers the last rows have, first in the rows where no other separator is left
+    over; a title's numbers do not count. Only a header says how to split `reader 1,5`."""
     # Decimal commas can pass for separators, but then the true one is left inside a cell.
-    rows = [row for row in rows if not any(map(SPLIT_NUMBERS.fullmatch, row))]
+    rows = [r for r in sample[len(sample) // 2 :] if not any(map(SPLIT_NUMBERS.fullmatch, r))]
     clean = [row for row in rows if not any(_left_over(cell, separator) for cell in row)]
     strict, loose = (sum(len(_numeric(row)) for row in part) for part in (clean, rows))
-    widths = Counter(len(row) for _, row in sample if len(row) > 1)
-    return strict, loose, max(widths.values(), default=0)
+    headers = (row for row in sample if len(row) == len(sample[-1]) > 1 and not _numeric(row))
+    return strict, loose, separator not in " ," or any(headers)
 
 
 def _left_over(cell: str, separator: str) -> bool:

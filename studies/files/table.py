@@ -6,7 +6,7 @@ A row that looks partly like data is never skipped: it is read, or reported with
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -20,6 +20,7 @@ from idealobs.studies.files.rows import (
     MISSING,
     NUMBER,
     SAMPLE_ROWS,
+    Row,
     check_comments,
     first_data_row,
     is_comment,
@@ -29,6 +30,9 @@ from idealobs.studies.files.rows import (
 )
 
 MAX_SPARE_COLUMNS = 50
+LONGEST_NAME = 200
+FEWEST_TO_TELL = 10  # rows, to tell a header of numbers from data
+FRACTION = re.compile(r"[.,]\d|\de-", re.I)
 GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: a thousand and more, or one and a bit
 FOOTER = re.compile(r"(grand )?(total|sum|mean|average):?", re.I)
 
@@ -51,6 +55,13 @@ class Table:
     def numeric(self) -> list[int]:
         """The columns that are neither purely text, such as notes or labels, nor wholly empty."""
         return [k for k, column in enumerate(self.cells.to_numpy().T) if _has_numbers(column)]
+
+    @property
+    def measured(self) -> list[int]:
+        """`numeric`, without the unnamed column of row numbers that pandas and R put first."""
+        first = self.cells.iloc[:, 0]
+        counted = self.names[:1] == [""] and any(_counts_from(start, first) for start in (0, 1))
+        return self.numeric[1:] if counted and len(self.numeric) > 1 else self.numeric
 
     def columns(self, names: Sequence[str]) -> list[int]:
         """Where the named columns are, whatever their letter case."""
@@ -131,8 +142,11 @@ class Table:
         return plain.to_numpy().astype(float).reshape(chosen.shape)
 
 
-def read_table(path: Path, after: re.Pattern[str] | None = None) -> Table:
-    """If a row is the marker `after`, the data starts below it."""
+def read_table(
+    path: Path, after: re.Pattern[str] | None = None, numbers_on_top: bool = False
+) -> Table:
+    """If a row is the marker `after`, the data starts below it. With `numbers_on_top`, a first row
+    of numbers is kept with the data, even if it looks like a header."""
     separator, rows = read_rows(path)
     marks = (
         k
@@ -142,14 +156,18 @@ def read_table(path: Path, after: re.Pattern[str] | None = None) -> Table:
     marker = next(marks, 0)
     start = marker + first_data_row(rows[marker:], usual := usual_columns(rows[marker:]))
     body = [row for row in rows[start:] if not is_comment(row[1])]
+    if not (numbers_on_top or start) and _is_numbered_header(body):
+        start, body = 1, body[1:]
     widths = Counter(len(row) for _, row in body)
     check_comments(rows[min(start, marker + 1) :], usual, typical := widths.most_common(1)[0][0])
     if (width := max(widths)) > typical + MAX_SPARE_COLUMNS:
         line = next(line for line, row in body if len(row) == width)
         raise ValueError(f"line {line} has {width} cells, far more than the other rows")
+    if (width - MAX_SPARE_COLUMNS) * len(body) > 2 * sum(k * n for k, n in widths.items()):
+        raise ValueError(f"the rows have from {min(widths)} to {width} cells, which is no table")
     padded = [row + [""] * (width - len(row)) for _, row in body]
     cells = pd.DataFrame(padded, [line for line, _ in body], dtype=object)
-    filled = {column for column in cells if any(cells[column])}
+    filled = {column for column, found in enumerate(zip(*padded, strict=True)) if any(found)}
     if any(map(FOOTER.fullmatch, body[-1][1])):
         raise ValueError(f"line {body[-1][0]} looks like a summary of the rows above; remove it")
     above = [
@@ -164,10 +182,38 @@ def read_table(path: Path, after: re.Pattern[str] | None = None) -> Table:
     used = sorted(filled | (named if named >= filled else set()))
     return Table(
         cells.reindex(columns=used, fill_value=""),
-        [[header[column] if column < len(header) else "" for column in used] for header in headers],
+        [[row[k][:LONGEST_NAME] if k < len(row) else "" for k in used] for row in headers],
         separator,
         "\n".join(_text(row) for _, row in rows[:start]),
     )
+
+
+def _counts_from(start: int, cells: Iterable[str]) -> bool:
+    return all(cell == str(number) for number, cell in enumerate(cells, start))
+
+
+def _is_numbered_header(rows: list[Row]) -> bool:
+    """Whether the first row is pandas's `0,1,2`. Any other whole numbers that stand above nothing
+    but fractions could be names, such as tube voltages, or data."""
+    (line, first), below = rows[0], [row for _, row in rows[1:SAMPLE_ROWS]]
+    names = first if first[0] else first[1:]
+    if not (below and all(map(str.isdecimal, names))):
+        return False
+    counting = _counts_from(0, names)
+    if counting and not first[0] and _counts_from(0, (row[0] for row in below)):
+        return True
+    fractions = [
+        len(below) >= FEWEST_TO_TELL and all(map(FRACTION.search, column))
+        for column in zip(*below, strict=False)
+    ]
+    if counting and len(names) > 1 and all(fractions):
+        return True
+    if any(fractions) if counting else all(fractions) and len(set(names)) == len(names) > 1:
+        raise ValueError(
+            f"line {line} has only whole numbers, unlike the rows below, and could be a header; "
+            "name the columns with words or, if it is data, put such a header above it"
+        )
+    return False
 
 
 def _has_numbers(column: np.ndarray) -> bool:

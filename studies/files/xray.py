@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,49 +10,89 @@ from idealobs.models.attenuation import Attenuation
 from idealobs.models.response import Response
 from idealobs.studies.errors import place
 from idealobs.studies.files.arrays import is_npy, map_array
-from idealobs.studies.files.table import Table, read_table
+from idealobs.studies.files.table import LONGEST_NAME, Table, read_table
 
 ENERGY = re.compile(r"energy|^\W*[km]?ev\b|^e(\b|_)", re.I)
 UNIT = re.compile(r"(?<![a-z/])([km]?ev)(?![a-z])", re.I)
+LEADING_UNIT = re.compile(r"^\W*(?:\w+?[\W_]{1,3})?([km]?ev)(?![a-z])\W?", re.I)  # E (keV) ...
 KEV_IN = {"ev": 1e-3, "kev": 1.0, "mev": 1e3}
+BRACKETED_UNIT = re.compile(r"[(\[][^(\[]*(?<![a-z])[cm]m(?![a-z]).*", re.I)
 
 
-def by_energy(table: Table) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """The energies in keV and in rising order, the other columns, and their names if any."""
+class Columns(NamedTuple):
+    """A table by rising energy. `headings` is all that its header says of each other column."""
+
+    energy_kev: np.ndarray
+    kev_in_unit: float
+    others: np.ndarray
+    names: list[str]
+    headings: list[str]
+
+
+def last_heading(table: Table) -> str:
+    """The last line of words above the data, whole."""
+    lines = (line[:LONGEST_NAME] for line in table.preamble.splitlines()[::-1])
+    return next((line for line in lines if any(map(str.isalpha, line))), "")
+
+
+def by_energy(table: Table) -> Columns:
+    if not table.numeric:
+        raise ValueError("there is no column of numbers")
     header = next((row for row in table.headers if any(map(ENERGY.search, row))), table.names)
-    first = next(
-        (k for k in table.numeric if header and ENERGY.search(header[k])), table.numeric[0]
-    )
-    order = [first, *(k for k in table.numeric if k != first)]
-    values = table.numbers(order)
-    energy, *others = values[np.argsort(values[:, 0], kind="stable")].T
-    unit = UNIT.search(" ".join(row[first] for row in table.headers[::-1]))
-    energy_kev = energy * KEV_IN[unit[1].casefold() if unit else "kev"]
-    return energy_kev, np.array(others), [header[k] for k in order[1:] if header]
+    named = [k for k in table.numeric if header and ENERGY.search(header[k])]
+    # Energy fluence is no energy.
+    first = min(named, key=lambda k: "flu" in header[k].casefold(), default=table.numeric[0])
+    others = [k for k in (table.measured if named else table.numeric) if k != first]
+    values = table.numbers([first, *others])
+    if values[0, 0] > values[-1, 0]:
+        values = values[::-1]
+    # A histogram's outline has each edge twice, perhaps with different rounding.
+    values = values[np.argsort(values[:, 0].astype(np.float32), kind="stable")]
+
+    def heading(column: int) -> str:
+        return " ".join(row[column] for row in table.headers[::-1][:3])[:LONGEST_NAME]
+
+    unit, headings = UNIT.search(heading(first)), list(map(heading, others))
+    if table.separator == " " and first == table.numeric[0]:  # names may have spaces in them too
+        unit = LEADING_UNIT.match(line := last_heading(table)) or unit
+        if len(others) == 1:
+            headings[0] += " " + LEADING_UNIT.sub("", line)
+    kev = KEV_IN[unit[1].casefold() if unit else "kev"]
+    names = [header[k] for k in others if header]
+    return Columns(values[:, 0] * kev, kev, values[:, 1:].T, names, headings)
 
 
 def read_attenuation(path: Path | str) -> Attenuation:
-    """The energy, and a column named for each material, in 1/mm per g/ml."""
-    with place(path):
-        energy_kev, others, names = by_energy(read_table(Path(path)))
-        if not names or len({name.casefold() for name in names if name}) < len(others):
+    """The energy, and a column named for each material, in 1/mm per g/ml or, if the header says
+    so, in cm²/g."""
+    with place(path), np.errstate(all="ignore"):
+        table = by_energy(read_table(Path(path)))
+        names = [BRACKETED_UNIT.sub("", name).strip() for name in table.names]
+        if not names or len({name.casefold() for name in names if name}) < len(table.others):
             raise ValueError("a header must give each material's column a name of its own")
-        return Attenuation(energy_kev=energy_kev, materials=dict(zip(names, others, strict=True)))
+        columns = zip(names, table.headings, table.others, strict=True)
+        materials = {name: mu / 10 if _in_cm(said) else mu for name, said, mu in columns}
+        return Attenuation(energy_kev=table.energy_kev, materials=materials)
+
+
+def _in_cm(heading: str) -> bool:
+    """cm²/g or 1/cm, but not a density's g/cm³."""
+    return bool(re.search(r"(?<![a-z])cm\W{0,3}([2²]|-1|⁻¹)|1/cm(?!\W?[3³])", heading, re.I))
 
 
 def read_response(path: Path | str) -> Response:
     """Incident energies in keV down the first column, and recorded ones along the first row."""
-    with place(path):
+    with place(path), np.errstate(all="ignore"):
         if is_npy(path := Path(path)):
-            if (array := map_array(path)).ndim != 2:
+            if (array := map_array(path)).ndim != 2 or not array.size:
                 raise ValueError(f"expected a matrix, found an array of shape {array.shape}")
             recorded, rows = array[0, 1:], array[1:]
         else:
-            table = read_table(path)
+            table = read_table(path, numbers_on_top=True)
             columns = range(table.cells.shape[1])
             recorded = table.rows(slice(1)).numbers(columns[1:])[0]
             rows = table.rows(slice(1, None)).numbers(columns)
-        if rows.size < 2 or min(recorded.max(), rows[:, 0].max()) <= 1:
+        if not (recorded.size and rows.size) or min(recorded.max(), rows[:, 0].max()) <= 1:
             raise ValueError(
                 "the first row must hold the recorded energies in keV, and the first column the "
                 "incident ones"

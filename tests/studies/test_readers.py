@@ -9,6 +9,7 @@ from idealobs.studies import (
     read_spectrum,
     write_mixture,
 )
+from idealobs.studies.files.arrays import read_array
 from idealobs.studies.files.table import read_table
 
 CLEAN = "energy_kev,photons\n20.5,1200\n21.5,0.25\n22.5,3e2\n"
@@ -16,6 +17,8 @@ SAVED_AS = {
     "clean": CLEAN,
     "no header": CLEAN.split("\n", 1)[1],
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs under a title with a year": "In 2026\n" + CLEAN.split("\n", 1)[1].replace(",", "\t"),
+    "tabs and spaces mixed": CLEAN.replace(",", "\t", 3).replace(",", " "),
     "tabs": CLEAN.replace(",", "\t"),
     "aligned with spaces": CLEAN.replace(",", "    ").replace("\n", " \n  "),
     "comma and space": CLEAN.replace(",", ", "),
@@ -103,7 +106,7 @@ def test_a_doubtful_table_is_never_read_silently(tmp_path, text, message):
         read_table(tmp_path / "t.csv").numbers([0, 1])
 
 
-@pytest.mark.parametrize("separator", [", ", " , ", ",\t", ",", "; ", " | "])
+@pytest.mark.parametrize("separator", [", ", " , ", ",\t", ",", "; ", " | ", "\t"])
 @pytest.mark.parametrize("label", ["7", "Anna", "reader 1", "scan 1 of 2 done"])
 def test_blanks_beside_a_separator_or_in_a_label_separate_nothing(tmp_path, separator, label):
     rows = [["who", "rating"], *([label, str(k)] for k in range(4))]
@@ -131,6 +134,22 @@ def test_attenuation_columns_are_found_by_name(tmp_path):
     (tmp_path / "a.csv").write_text("10,0.5\n20,0.25\n")
     with pytest.raises(ValueError, match="a header must"):
         read_attenuation(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("header", ["keV,water (cm²/g)", "E,water\nkeV,cm^2/g", "keV,water [1/cm]"])
+def test_attenuation_in_centimetres_is_converted(tmp_path, header):
+    (tmp_path / "a.csv").write_text(f"{header}\n10,5\n20,0.8\n", "utf-8")
+    assert list(read_attenuation(tmp_path / "a.csv").materials["water"]) == [0.5, 0.08]
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_pandas_numbering_is_not_data(tmp_path, index):
+    values = np.random.default_rng(0).normal(size=(12, 2))
+    pd.DataFrame(values).to_csv(tmp_path / "t.csv", index=index)
+    np.testing.assert_array_equal(read_array(tmp_path / "t.csv"), values)
+    pd.DataFrame(values, columns=[80, 140]).to_csv(tmp_path / "t.csv", index=False)
+    with pytest.raises(ValueError, match="could be a header"):
+        read_array(tmp_path / "t.csv")
 
 
 def test_a_saved_mixture_is_read_back_exactly(tmp_path, dual_energy):
