@@ -148,7 +148,7 @@ class Folder:
     def drop_repeats(self) -> None:
         """Of one scan's reconstructions, an original goes before a derived one, then the widest,
         then the least noisy. The others keep only the slices that lie beyond it."""
-        kept = defaultdict(list)
+        kept: dict[tuple[str, str], list[list[Found]]] = defaultdict(list)
         for scan in sorted(self.scans, key=lambda s: (s.derived, -s.field_mm, self._noise[s])):
             slices = self.scans.pop(scan)
             for better in kept[scan.patient, scan.study]:
@@ -186,7 +186,8 @@ class Folder:
             self.pass_over(self.scans.pop(scan), SMALL_FIELD)
             return
         steps = np.concatenate([abs(np.diff(hu))[abs(hu[:, 1:]) < 200] for hu in probes])
-        self.scans[scan], self._noise[scan] = slices, np.median(steps) if len(steps) else np.inf
+        self._noise[scan] = float(np.median(steps)) if len(steps) else np.inf
+        self.scans[scan] = slices
 
 
 def listed(reasons: Counter[str]) -> str:

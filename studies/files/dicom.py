@@ -82,7 +82,8 @@ def _read(
 ) -> list[tuple[CtImage, ...]]:
     """The same places from each folder, with the account of all their files."""
     opened = lru_cache(len(sides))(read_dicom)  # an enhanced file holds many slices
-    rows, used = [], set()
+    rows: list[list[CtImage]] = []
+    used: set[Path] = set()
     for folder, side in zip(folders, sides, strict=True):
         folder.pass_over(list(side.values()), f"left out by an even choice of {MAX_SLICES} slices")
     for patient, at in _spread(list(sides[0])):

@@ -58,7 +58,8 @@ def read_volume(path: Path | str, slices: int) -> "Volume":
         with place(path):
             values, affine = _axial(_read_placed(Path(path)))
         # The header's single precision must not tell two maps' pixels apart.
-        pixel_mm = tuple(float(f"{np.linalg.norm(affine[:3, axis]):.6g}") for axis in (1, 0))
+        column_mm, row_mm = (float(f"{mm:.6g}") for mm in np.linalg.norm(affine[:3, :2], axis=0))
+        pixel_mm = row_mm, column_mm
         grid = tuple(np.round([*values.shape, *affine[:3].ravel()], 2))
     with place(path):
         chosen = values[spread_over(len(values), slices)]

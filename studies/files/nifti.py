@@ -21,7 +21,7 @@ def read_nifti(path: Path) -> Placed:
     check_pixels(prod(image.shape))
     if (stored := image.get_data_dtype()).names:
         raise ValueError(COLOUR)
-    with reading("NIfTI", "nibabel.global"), ImageOpener(path) as file:
+    with reading("NIfTI", "nibabel.global"), ImageOpener(str(path)) as file:
         proxy = type(image).from_stream(file.fobj).dataobj
         values = proxy.get_unscaled()
         file.read(1)  # gzip checks its sum only at the end

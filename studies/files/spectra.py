@@ -94,6 +94,7 @@ def _density_kev(heading: str) -> float | None:
 def _plain(columns: Columns) -> Understood:
     """Bin centres, or edges: in two columns, or as an outline that has each edge twice."""
     energy, others = columns.energy_kev, columns.others
+    edges: tuple[np.ndarray, ...] | None
     if len(others) == 2 and _adjoin(energy, upper := others[0] * columns.kev_in_unit):
         edges, values, layout = (energy, upper), others[1], "a table of bins and their"
     elif len(others) != 1:
@@ -124,7 +125,7 @@ def _plain(columns: Columns) -> Understood:
 
 
 def _adjoin(lower: np.ndarray, upper: np.ndarray) -> bool:
-    return len(lower) > 1 and (upper > lower).all() and np.allclose(lower[1:], upper[:-1])
+    return len(lower) > 1 and all(upper > lower) and np.allclose(lower[1:], upper[:-1])
 
 
 def _outline(energy: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...] | None:

@@ -10,7 +10,8 @@ import pytest
 from idealobs.studies import read_ct_image, read_ct_pairs, read_ct_series, read_stack
 from idealobs.studies.files.ct_slices import is_cut_off
 
-FILES = Path(__file__).parent / "files"
+FILES = Path(__file__).parents[1] / "faults" / "files"
+PLAIN = FILES.parent / "populations" / "plain.dcm"
 DERIVED = ["DERIVED", "SECONDARY", "AXIAL"]
 
 
@@ -41,7 +42,7 @@ def bones(images):
 )
 def test_one_slice_and_an_account(name, said):
     (image,) = read_ct_series(FILES / name)
-    np.testing.assert_array_equal(image.hu, read_ct_image(FILES / "plain.dcm").hu)
+    np.testing.assert_array_equal(image.hu, read_ct_image(PLAIN).hu)
     assert said in image.files
 
 
@@ -129,9 +130,11 @@ def test_pairs_have_an_account_and_may_be_derived(series, tmp_path):
     assert bones(low + high) == [900, 900, 600, 600] and "Used 4 of 6" in high[0].files
 
 
-@pytest.mark.parametrize("name", ["plain.dcm", "jpeg_lossless.dcm", "no_preamble/IM1"])
+@pytest.mark.parametrize(
+    "name", ["../populations/plain.dcm", "jpeg_lossless.dcm", "no_preamble/IM1"]
+)
 def test_a_cut_file_stops_its_folder(tmp_path, name):
-    shutil.copy(FILES / "plain.dcm", tmp_path / "IM0")
+    shutil.copy(PLAIN, tmp_path / "IM0")
     whole = (FILES / name).read_bytes()
     for length in 0, *range(8, 900, 37), len(whole) // 2, len(whole) - 10:
         (tmp_path / "IM1").write_bytes(whole[:length])

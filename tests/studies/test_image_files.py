@@ -14,7 +14,8 @@ from PIL import Image
 from idealobs.studies import read_stack
 from idealobs.studies.files.images import read_volume
 
-FILES = Path(__file__).parent / "files"
+FILES = Path(__file__).parents[1] / "faults" / "files"
+PLAIN = FILES.parent / "populations" / "plain.dcm"
 STACK = np.random.default_rng(0).integers(-1000, 3000, (5, 6, 7), dtype=np.int16)
 HEADER = "NDims = 3\nDimSize = 7 6 5\nElementType = MET_SHORT\n"
 
@@ -169,7 +170,7 @@ def test_colour_is_refused_in_every_format(tmp_path):
 
 
 def test_jpeg_lossless_and_jpeg_ls():
-    plain = pydicom.dcmread(FILES / "plain.dcm").pixel_array - 1024.0
+    plain = pydicom.dcmread(PLAIN).pixel_array - 1024.0
     np.testing.assert_array_equal(read_stack(FILES / "jpeg_lossless.dcm"), [plain])
     examples = Path(pydicom.__file__).parent / "data" / "test_files"
     plain = pydicom.dcmread(examples / "MR_small.dcm").pixel_array

@@ -91,7 +91,7 @@ def test_a_response_has_its_energies_along_its_edges(tmp_path, corner):
 def test_forms_that_people_save(cli, name, mean):
     assert (
         f"mean energy of {mean} keV"
-        in cli("spectrum", Path(__file__).parent / "files" / name).stdout
+        in cli("spectrum", Path(__file__).parents[1] / "faults" / "files" / name).stdout
     )
 
 
