@@ -31,4 +31,7 @@ def read_nifti(path: Path) -> Placed:
         values += proxy.inter
     if prod(values.shape[3:]) == 1:
         values = values.reshape(values.shape[:3])
-    return Placed(values.T, np.diag([mm, mm, mm, 1]) @ image.affine)
+    affine = image.affine
+    if not (image.header["sform_code"] or image.header["qform_code"]):  # as stored, as ITK has it
+        affine = np.diag([*(image.header["pixdim"][1:4] * [-1, -1, 1]), 1])
+    return Placed(values.T, np.diag([mm, mm, mm, 1]) @ affine)

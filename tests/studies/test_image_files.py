@@ -149,6 +149,12 @@ def test_a_volume_is_the_same_in_any_orientation_and_format(tmp_path, orientatio
     assert [pixel_mm for pixel_mm, _ in grids] == [(3, 0.7)]
 
 
+def test_a_nifti_without_an_orientation_is_not_turned(tmp_path):
+    nibabel.Nifti1Image(STACK.T, None).to_filename(path := tmp_path / "s.nii")
+    turned = sitk.GetArrayFromImage(sitk.DICOMOrient(sitk.ReadImage(path), "LPS"))
+    np.testing.assert_array_equal([read_volume(path, 5).values, turned], [STACK, STACK])
+
+
 def test_a_metaimage_in_text(tmp_path):
     text = f"{HEADER}BinaryData = False\nElementDataFile = LOCAL\n{' '.join(map(str, STACK.flat))}"
     (tmp_path / "s.mha").write_text(text)
