@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Annotated, Self
 
 import numpy as np
@@ -16,38 +17,47 @@ from pydantic import (
     model_validator,
 )
 from pytensor.tensor import TensorVariable
-from scipy import fft, ndimage
-from scipy.special import softmax
+from scipy import fft
 
-from idealobs.models.drawing import stream
 from idealobs.models.entry import AS_DIGEST, Matrices, Vector, from_file, listed
-from idealobs.models.objects import Fields, PixelObject
+from idealobs.models.field_fit import FOLDS, filtered, fit_fields, fold_numbers
+from idealobs.models.objects import Fields, Fold, PixelObject
 from idealobs.models.row_op import linear_map
 from idealobs.models.space import MAX_SIDE, Size
 
 MAX_FIELDS = 16
+MAX_MODES = 64
+MODE_VALUES = 2**19  # results store the modes, so large images get fewer
+NEW_TEXTURE = 0.5  # in log power
 FEWEST_IMAGES = 5  # for each component
 
 
-def filtered(gain: np.ndarray, images: np.ndarray) -> np.ndarray:
-    """Periodic convolution, with `gain` laid out as `rfft2`'s result."""
-    return fft.irfft2(gain * fft.rfft2(images), images.shape[-2:])
-
-
 class FieldMixture(PixelObject):
-    """x = mean_c + (white noise, filtered by √spectrum_c), with c drawn by weight. The field is
-    periodic: its opposite edges are correlated."""
+    """x = mean_c + (white noise, filtered by √spectrum_c) + Σ_k a_k mode_k, with c drawn by weight
+    and each a_k standard normal. The field is periodic: its opposite edges are correlated."""
 
     @property
     def size(self) -> tuple[int, int]:
-        rows, columns = self.fields().means.shape[1:]
+        rows, columns = self.textures().means.shape[1:]
         return rows, columns
 
     @abstractmethod
-    def fields(self) -> Fields: ...
+    def textures(self) -> Fields:
+        """The population without its modes."""
+
+    def anatomy(self) -> np.ndarray | None:
+        """The modes (mode, row, column), if there are any."""
+        return None
+
+    def fields(self) -> Fields | None:
+        return self.textures() if self.anatomy() is None else None
+
+    def stationary(self) -> "GivenFields":
+        weights, means, spectra = self.textures()
+        return GivenFields(weights=weights, means=means, spectra=spectra)
 
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
-        (weights, means, spectra), labelled = self.fields(), self.space.dims(name, dims)
+        (weights, means, spectra), labelled = self.textures(), self.space.dims(name, dims)
         white = pm.Normal(f"{name}_white", dims=labelled)
         filters = (partial(filtered, np.sqrt(spectrum)) for spectrum in spectra)
         images = [
@@ -59,10 +69,14 @@ class FieldMixture(PixelObject):
                 ..., None, None
             ]
             images = [pt.add(*(pt.eq(chosen, c) * image for c, image in enumerate(images)))]
+        if (modes := self.anatomy()) is not None:
+            pm.modelcontext(None).add_coord(f"{name}_mode", range(len(modes)))
+            amounts = pm.Normal(f"{name}_modes", dims=(*dims, f"{name}_mode"))
+            images[0] += pt.tensordot(amounts, modes, 1)
         return pm.Deterministic(name, images[0], dims=labelled)
 
     def mean_image(self) -> np.ndarray:
-        return np.tensordot(*self.fields()[:2], 1)
+        return np.tensordot(*self.textures()[:2], 1)
 
 
 class PowerLaw(FieldMixture):
@@ -87,7 +101,7 @@ class PowerLaw(FieldMixture):
             raise ValueError(f"the lists must have one length, from 1 to {MAX_FIELDS}")
         return self
 
-    def fields(self) -> Fields:
+    def textures(self) -> Fields:
         numbers = np.broadcast_arrays(
             self.mean, self.sd, self.exponent, self.scale_px, self.weights
         )
@@ -100,11 +114,13 @@ class PowerLaw(FieldMixture):
 
 
 class GivenFields(FieldMixture):
-    """Each component's weight, mean image, and power per unit frequency in `rfft2`'s layout."""
+    """Each component's weight, mean image, and power per unit frequency in `rfft2`'s layout. Any
+    `modes` are images that are added with standard normal amounts."""
 
     weights: Vector
     means: Matrices
     spectra: Matrices
+    modes: Matrices | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -115,24 +131,39 @@ class GivenFields(FieldMixture):
             )
         if self.weights.min() <= 0 or self.spectra.min() < 0:
             raise ValueError("weights must be positive, and spectra 0 or more")
+        if self.modes is not None and self.modes.shape[1:] != (rows, columns):
+            raise ValueError("modes must be (k, rows, columns)")
         return self
 
-    def fields(self) -> Fields:
+    def anatomy(self) -> np.ndarray | None:
+        return self.modes
+
+    def textures(self) -> Fields:
         # The columns that are their own mirror images must be symmetric, as a real field's are.
         real = fft.rfft2(fft.irfft2(self.spectra, self.means.shape[1:])).real.clip(0)
         return Fields(self.weights / self.weights.sum(), self.means, real)
 
 
-class LearnedFields(FieldMixture):
-    """Fields fitted to a stack of `images` by expectation-maximisation. A study file gives `file`.
+def _range(fit: GivenFields) -> float:
+    """Between the components' log power, in the band of frequencies where that is widest."""
+    rows, columns = fit.size
+    f = np.hypot(fft.fftfreq(rows)[:, None], fft.rfftfreq(columns))
+    bands = [band for band in ((f > 0) & (f <= 0.2), f > 0.2) if band.any()]
+    return max((np.ptp(np.log(fit.spectra[:, band]).mean(1)) for band in bands), default=0)
 
-    Each has a constant mean and a smoothed periodogram, so it describes texture and not anatomy.
+
+class LearnedFields(FieldMixture):
+    """Fields fitted to a stack of `images`. A study file gives `file`.
+
+    The fit has the mean image, up to `max_modes` modes in which the anatomy varies, and stationary
+    textures. It is tested on held-out images before any observer uses it.
     """
 
     model_config = ConfigDict(validate_by_name=True)
 
     images: Annotated[Matrices, AS_DIGEST, Field(alias="file"), from_file("stack")]
     mixture_components: Annotated[int, Field(ge=1, le=MAX_FIELDS)] = 1
+    max_modes: Annotated[int, Field(ge=0, le=MAX_MODES)] = MAX_MODES
     seed: NonNegativeInt = 0
 
     @model_validator(mode="after")
@@ -143,43 +174,35 @@ class LearnedFields(FieldMixture):
             raise ValueError(f"each image must vary, and have at most {MAX_SIDE} pixels a side")
         return self
 
+    def _fit(self, images: np.ndarray, more: int = 0) -> GivenFields:
+        most = min(self.max_modes, MODE_VALUES // images[0].size)
+        fields, modes = fit_fields(images, self.mixture_components + more, most, self.seed)
+        return GivenFields(**fields._asdict(), modes=modes if len(modes) else None)
+
     @cached_property
     def _fitted(self) -> GivenFields:
-        from sklearn.cluster import KMeans
+        return self._fit(self.images)
 
-        level, size = self.images.mean((1, 2)), self.images.shape[1:]
-        power = abs(fft.fft2(self.images - level[:, None, None], norm="ortho")) ** 2
-        traits = np.c_[
-            level / self.images.std(), np.log([power.mean((1, 2)), np.median(power, (1, 2))]).T
-        ]
-        seed = int(stream(self.seed, "fields").integers(2**31))
-        labels = KMeans(self.mixture_components, n_init=4, random_state=seed).fit_predict(traits)
-        shares = np.eye(self.mixture_components)[labels].T
-        f = np.hypot(fft.fftfreq(size[0])[:, None] * size[0], fft.fftfreq(size[1]) * size[1])
-        for _ in range(10):
-            shares = shares[shares.sum(1) >= 2]
-            within = shares / shares.sum(1, keepdims=True)
-            means, spectra = within @ level, np.tensordot(within, power, 1)
-            # Near zero frequency the spectrum is too steep to smooth.
-            spectra = np.where(
-                f > 6, ndimage.uniform_filter(spectra, 3, mode="wrap", axes=(1, 2)), spectra
-            )
-            gaps = np.prod(size) * (level - means[:, None]) ** 2
-            spectra[:, 0, 0] = (within * gaps).sum(1)
-            spectra += 1e-12 * spectra.max()
-            misfit = np.tensordot(1 / spectra, power, ((1, 2), (1, 2))) + gaps / spectra[:, :1, 0]
-            weights = shares.sum(1)
-            shares = softmax(
-                (np.log(weights) - np.log(spectra).sum((1, 2)) / 2)[:, None] - misfit / 2, 0
-            )
-        return GivenFields(
-            weights=weights / weights.sum(),
-            means=means[:, None, None] + np.zeros(size),
-            spectra=spectra[..., : size[1] // 2 + 1],
-        )
+    @cached_property
+    def _folds(self) -> list[Fold]:
+        images, places, folds = self.images, np.arange(len(self.images)), []
+        more = min(2, len(images) // (2 * FEWEST_IMAGES) - self.mixture_components)
+        # More components matter only if they find textures of another strength.
+        varied = more > 0 and _range(self._fit(images, more)) > _range(self._fitted) + NEW_TEXTURE
+        for a, b in pairwise(np.searchsorted(fold_numbers(len(images)), range(FOLDS + 1))):
+            training = np.concatenate(parts := (images[:a], images[b:]))
+            richer = self._fit(training, more) if varied else None
+            folds.append(Fold(self._fit(training), images[a:b], places[a:b], parts, richer))
+        return folds
 
-    def fields(self) -> Fields:
-        return self._fitted.fields()
+    def folds(self) -> list[Fold]:
+        return self._folds
+
+    def textures(self) -> Fields:
+        return self._fitted.textures()
+
+    def anatomy(self) -> np.ndarray | None:
+        return self._fitted.modes
 
     def resolved(self) -> GivenFields:
         return self._fitted

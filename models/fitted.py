@@ -1,5 +1,6 @@
 """Populations that are a Gaussian mixture fitted to samples from patients."""
 
+import json
 from abc import abstractmethod
 from functools import cached_property
 from typing import Annotated, NamedTuple
@@ -12,7 +13,7 @@ from pytensor.tensor import TensorVariable
 from idealobs.models.components import Components
 from idealobs.models.drawing import stream
 from idealobs.models.mixture import MAX_COMPONENTS, GaussianMixture, Standardised
-from idealobs.models.objects import ObjectModel
+from idealobs.models.objects import Fold, ObjectModel
 from idealobs.models.space import QUANTITY
 
 CANDIDATES = (1, 2, 3, 5, 8, 11, 16, 22)
@@ -21,6 +22,7 @@ FOLDS = 4
 FEWEST_GROUPS = 3
 VALIDATION_SAMPLES = 12_000
 SHOWN_SAMPLES = 4000
+HELD_BY_ONE_FIT = 5  # a population that is fitted only once trains without every fifth group
 
 ComponentCount = Annotated[int, Field(ge=1, le=MAX_COMPONENTS)]
 Refits = Annotated[int, Field(ge=0, le=50)]
@@ -118,12 +120,48 @@ class FittedPopulation(ObjectModel):
         shown = shown_samples(
             self.grouped, self.variables, f"The mixture of {count} normal component(s)"
         )
-        return shown.merge(self.validation).assign_attrs(components=count)
+        fits = json.dumps([fit.model_dump(mode="json") for fit in self._fold_fits()])
+        return shown.merge(self.validation).assign_attrs(components=count, fold_fits=fits)
+
+    def _fold_fits(self) -> list[GaussianMixture]:
+        """Each without the groups of one fold."""
+        samples, groups = self.samples[:VALIDATION_SAMPLES], _numbered(self.grouped)
+        if groups.max() + 1 < FEWEST_GROUPS:
+            return []
+        fold, fits = groups[:VALIDATION_SAMPLES] % FOLDS, []
+        for k in range(min(FOLDS, groups.max() + 1)):
+            training = samples[fold != k]
+            if len(training) < 10 or not np.ptp(training, 0).all():
+                return []
+            count = min(len(self.mixture.weights), len(training) // 10)
+            fits.append(GaussianMixture.fit(training, self.variables, count, self.seed))
+        return fits
+
+
+def _numbered(grouped: Grouped) -> np.ndarray:
+    return np.unique_inverse(grouped.groups).inverse_indices
 
 
 def shown_samples(grouped: Grouped, variables: tuple[str, ...], fit: str) -> xr.Dataset:
     return xr.Dataset(
-        {"samples": (("sample", QUANTITY), grouped.samples[:SHOWN_SAMPLES])},
+        {
+            "samples": (("sample", QUANTITY), grouped.samples[:SHOWN_SAMPLES]),
+            "group": ("sample", _numbered(grouped)[:SHOWN_SAMPLES]),
+        },
         {QUANTITY: list(variables)},
         {"fit": fit, "fitted": len(grouped.samples), "groups": grouped.unit},
     )
+
+
+def stored_folds(source: xr.Dataset, population: ObjectModel) -> list[Fold]:
+    """The held-out samples that results keep of a population, each with a fit that never saw it."""
+    if "group" not in source:
+        return []
+    fits, period = [population.resolved()], HELD_BY_ONE_FIT
+    if "fold_fits" in source.attrs:
+        fits = [GaussianMixture(**values) for values in json.loads(source.attrs["fold_fits"])]
+        period = FOLDS
+    samples, groups = source["samples"].values, source["group"].values
+    held = [groups % period == k for k in range(len(fits))]
+    folds = [Fold(f, samples[h], groups[h]) for f, h in zip(fits, held, strict=True) if h.any()]
+    return folds if sum(len(np.unique(fold.groups)) for fold in folds) > 1 else []

@@ -36,6 +36,16 @@ class Fields(NamedTuple):
     spectra: np.ndarray
 
 
+class Fold(NamedTuple):
+    """A `fit`, and real `objects` that it never saw. Those of one group are not independent."""
+
+    fit: "ObjectModel"
+    objects: np.ndarray
+    groups: np.ndarray
+    training: tuple[np.ndarray, ...] = ()  # what it was fitted to, in parts
+    richer: "ObjectModel | None" = None  # a fit with more components, if that differs
+
+
 class ObjectModel(Entry):
     """A population. `variables` names the entries of x along its last dimension, `quantity`."""
 
@@ -88,6 +98,10 @@ class ObjectModel(Entry):
 
     def refitted(self, number: int) -> "ObjectModel":
         return self
+
+    def folds(self) -> list[Fold]:
+        """For a population fitted to a stack of images: what its fit must be tested on."""
+        return []
 
     def source(self) -> xr.Dataset | None:
         """What the population was fitted to, for a report to show."""

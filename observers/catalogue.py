@@ -13,6 +13,7 @@ from idealobs.models.entry import unknown
 from idealobs.models.floats import in_float64
 from idealobs.models.systems import System
 from idealobs.models.task import Task
+from idealobs.observers.anatomy import ANATOMY_METHODS
 from idealobs.observers.channels import MatrixChannels
 from idealobs.observers.image_observers import IMAGE_METHODS, IMAGE_OBSERVERS
 from idealobs.observers.known_background import bke_observer, bke_search
@@ -43,7 +44,7 @@ OBSERVERS = {
         DATA,
         "makes the best possible use of a system's measurements, so its AUC measures the "
         "information that the system keeps.",
-        (*IMAGE_METHODS, *OBJECT_METHODS),
+        (*IMAGE_METHODS, *ANATOMY_METHODS, *OBJECT_METHODS),
     ),
     "bke": Observer(
         BACKGROUND,
@@ -96,7 +97,10 @@ def prepare(name: str, setup: Setup, tolerance: float | None = None) -> Callable
     The result has `log_lr` and `error` for each case, and its `attrs` name the method. If the task
     has a goal and the observer can estimate, there are also the `estimate` and its `joint_rating`.
     """
+    from idealobs.observers.held_out import require_good_fit  # it prepares observers itself
+
     sees, method = observer_named(name).sees, choose_method(name, setup.task, setup.system)
+    require_good_fit(name, setup)
     limit = method.limit(tolerance)
     score, task = method.prepare(setup), setup.task
     decide = task.goal and task.goal.decider(task.signal_support(), task.signal_variables)

@@ -22,6 +22,7 @@ from idealobs.models.task import Task
 from idealobs.models.zoo import entry_name
 from idealobs.observers.catalogue import choose_method, fitting_methods, observer_named, prepare
 from idealobs.observers.channels import Channels, SvdChannels
+from idealobs.observers.held_out import require_good_fit
 from idealobs.observers.methods import OBJECTS, Setup
 from idealobs.observers.training import Training
 from idealobs.studies.errors import place
@@ -146,6 +147,8 @@ class Study(Entry):
         """Refuse, before any work, an observer that cannot do the task or an overloaded tube."""
         for system, observer in self.pairs:
             choose_method(observer, self.task, self.imaging.get(system))
+            with place(f"{self.name}: system {system!r}"):
+                require_good_fit(observer, self.setup(system))
         for name, imaging in self.imaging.items():
             if self.dose:
                 with place(f"system {name!r}"):

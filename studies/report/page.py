@@ -19,7 +19,7 @@ from idealobs.studies.report import (
     tables,
 )
 from idealobs.studies.report.meaning import NO_MODEL, model_notes, notes
-from idealobs.studies.report.population_figures import population_pictures
+from idealobs.studies.report.population_figures import patient_pictures, population_pictures
 from idealobs.studies.study import Study
 from idealobs.studies.summary import observer_differences, swept
 from idealobs.studies.verdict import Findings, ranking_observer
@@ -38,6 +38,7 @@ def render_report(findings: Findings, study: Study | None) -> str:
         else:
             pictures = [*figures.rating_pictures(data, summary["auc"].to_numpy())]
             compared = _comparisons(findings, list(stated["systems"]), observer)
+        pictures += patient_pictures(study, findings)
         if search := findings.group("search"):
             pictures.insert(0, design_figures.search_picture(search))
         if study and study.task.h0.space.field_of_view:

@@ -10,11 +10,21 @@ from idealobs.models.simulation import Simulator
 from idealobs.models.spectral import Spectral
 from idealobs.studies.report import plots
 from idealobs.studies.report.figures import Picture, panels, picture
+from idealobs.studies.report.held_out_figure import held_out_pictures
+from idealobs.studies.report.thickness_figure import thickness_pictures
 from idealobs.studies.study import Study
+from idealobs.studies.verdict import Findings
 
 SHOWN_OBJECTS = 4000
 SHOWN_VARIABLES = 5
 SAMPLE_COLOUR = "#009E73"
+
+
+def patient_pictures(study: Study | None, findings: Findings) -> list[Picture]:
+    """Which patients carry the results, and whether a fit carries over to new ones."""
+    if study is None:
+        return []
+    return [*thickness_pictures(study, findings.results), *held_out_pictures(study, findings)]
 
 
 def population_pictures(study: Study, sources: list[xr.Dataset | None]) -> Iterator[Picture]:
