@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from idealobs.studies.errors import place
 from idealobs.studies.files.arrays import is_npy, read_array
@@ -20,5 +21,12 @@ def read_samples(path: Path | str, variables: tuple[str, ...], patient: str = ""
         table = read_table(path)
         samples = {"values": table.numbers(table.columns(variables))}
         if patient:
-            samples["patients"] = table.labels(table.columns([patient])[0]).to_numpy()
+            labels = table.labels(table.columns([patient])[0])
+            # One patient under two spellings would be both fitted and held out.
+            plain = labels.map({label: _plain(label) for label in labels.unique()})
+            samples["patients"] = labels.groupby(plain).transform("first").to_numpy()
         return samples
+
+
+def _plain(label: str) -> str:
+    return " ".join(normalize("NFKC", label).casefold().split()).strip(".\0")

@@ -10,6 +10,7 @@ from idealobs.studies import (
     write_mixture,
 )
 from idealobs.studies.files.arrays import read_array
+from idealobs.studies.files.samples import read_samples
 from idealobs.studies.files.table import read_table
 
 CLEAN = "energy_kev,photons\n20.5,1200\n21.5,0.25\n22.5,3e2\n"
@@ -150,6 +151,13 @@ def test_pandas_numbering_is_not_data(tmp_path, index):
     pd.DataFrame(values, columns=[80, 140]).to_csv(tmp_path / "t.csv", index=False)
     with pytest.raises(ValueError, match="could be a header"):
         read_array(tmp_path / "t.csv")
+
+
+def test_a_patient_is_one_however_spelled(tmp_path):
+    names = ["Zoé A", "ZOE\u0301  A.", "Zoé B"]
+    (tmp_path / "t.csv").write_text("who,x\n" + "".join(f"{n},1\n" for n in names), "utf-8")
+    patients = read_samples(tmp_path / "t.csv", ("x",), "who")["patients"]
+    assert list(patients) == ["Zoé A", "Zoé A", "Zoé B"]
 
 
 def test_a_saved_mixture_is_read_back_exactly(tmp_path, dual_energy):
