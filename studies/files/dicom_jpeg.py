@@ -23,8 +23,11 @@ def is_available(syntax: str) -> bool:
 def decode_frame(stream: bytes, runner: DecodeRunner) -> bytes:
     if END_OF_IMAGE not in stream:
         raise ValueError("a frame is cut short")  # libjpeg would fill in the rest
-    frame = DECODERS[runner.transfer_syntax](stream)
-    return frame.astype(f"<u{runner.bits_allocated // 8}").tobytes()
+    kind = f"<{'i' if runner.pixel_representation else 'u'}{runner.bits_allocated // 8}"
+    frame = DECODERS[runner.transfer_syntax](stream).astype(kind)
+    # JPEG has no sign: that is the highest stored bit, whatever the stream's own precision.
+    spare = runner.bits_allocated - runner.bits_stored
+    return (frame << spare >> spare).tobytes()
 
 
 def plugin_for(syntax: uid.UID) -> str:

@@ -34,4 +34,4 @@ def read_nifti(path: Path) -> Placed:
     affine = image.affine
     if not (image.header["sform_code"] or image.header["qform_code"]):  # as stored, as ITK has it
         affine = np.diag([*(image.header["pixdim"][1:4] * [-1, -1, 1]), 1])
-    return Placed(values.T, np.diag([mm, mm, mm, 1]) @ affine)
+    return Placed(values.T, affine * np.c_[[mm, mm, mm, 1]])

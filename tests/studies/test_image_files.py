@@ -3,6 +3,7 @@
 import gzip
 from pathlib import Path
 
+import imagecodecs
 import nibabel
 import numpy as np
 import pydicom
@@ -191,6 +192,18 @@ def test_negative_values_under_jpeg_lossless(tmp_path):
     writer.Execute(sitk.GetImageFromArray(STACK[0]))
     assert pydicom.dcmread(path).file_meta.TransferSyntaxUID == pydicom.uid.JPEGLosslessSV1
     np.testing.assert_array_equal(read_stack(path), STACK[:1])
+
+
+@pytest.mark.parametrize("bits", [12, 16])
+def test_negative_values_under_jpeg_ls(tmp_path, bits):
+    data = pydicom.dcmread(PLAIN)
+    hu = data.pixel_array.astype(np.int16) - 1024
+    data.PixelRepresentation, data.BitsStored, data.RescaleIntercept = 1, bits, 0
+    data.file_meta.TransferSyntaxUID = pydicom.uid.JPEGLSLossless
+    stream = imagecodecs.jpegls_encode(hu.view(np.uint16) & (2**bits - 1))
+    data.PixelData = pydicom.encaps.encapsulate([bytes(stream)])
+    data.save_as(tmp_path / "s.dcm")
+    np.testing.assert_array_equal(read_stack(tmp_path / "s.dcm"), [hu])
 
 
 def test_a_short_jpeg_stream_in_a_whole_file_is_refused(tmp_path):
