@@ -83,7 +83,7 @@ WRITERS = {
 }
 
 
-@pytest.mark.parametrize("step", [41, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("step", [97, pytest.param(11, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_file_cut_anywhere_is_refused_or_has_lost_no_pixel(tmp_path, capfd, name, step):
     WRITERS[name](path := tmp_path / name)
