@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, PositiveFloat, PositiveInt
 from scipy.special import eval_laguerre
 
-from idealobs.models.ensemble import Ensemble
+from idealobs.models.ensemble import Ensemble, TaskEnsemble
 from idealobs.models.entry import Entry, from_file
 from idealobs.models.systems import System
 from idealobs.models.task import Task
@@ -16,6 +16,7 @@ from idealobs.models.zoo import entry_name
 from idealobs.observers.ensembles import task_ensemble
 
 MAX_CHANNELS = 500
+MAX_VALUES = 50_000_000  # in all the channels, and in the images that are drawn to train them
 DEPENDENT = 1e-6  # the smallest singular value allowed of unit-norm channels
 
 Count = Annotated[int, Field(ge=1, le=MAX_CHANNELS)]
@@ -30,7 +31,23 @@ class Channels(Entry):
         return self.on(task_ensemble(task, system), seed)
 
     def on(self, scene: Ensemble, seed: int = 0) -> np.ndarray:
+        self.check(scene.shape, drawn=isinstance(scene, TaskEnsemble))
         return independent(self._templates(scene, seed), scene.shape)
+
+    @property
+    def number(self) -> int:
+        """How many templates there will be, if that is known before they are made."""
+        return getattr(self, "count", 0)
+
+    def check(self, shape: tuple[int, ...], drawn: bool = True) -> None:
+        """Refuse what would not fit in memory. `drawn` says that training images are simulated."""
+        most, size = MAX_VALUES // int(np.prod(shape)), " × ".join(map(str, shape))
+        images = self.images if drawn and isinstance(self, PlsChannels) else 0
+        for what, count in ("channels", self.number), ("training images", images):
+            if count > most:
+                raise ValueError(
+                    f"on images of {size}, the limit is {most:,} {what}; lower that in [channels]"
+                )
 
     def describe(self) -> str:
         numbers = (f"{k} {v:.3g}" for k, v in self if isinstance(v, int | float))
@@ -134,6 +151,10 @@ class GaborChannels(Channels):
     frequencies_per_pixel: Frequencies = (3 / 128, 3 / 64, 3 / 32, 3 / 16)
     orientations: Annotated[int, Field(ge=1, le=12)] = 5
 
+    @property
+    def number(self) -> int:
+        return 2 * len(self.frequencies_per_pixel) * self.orientations
+
     def _templates(self, scene: Ensemble, seed: int) -> np.ndarray:
         rows, columns = _offsets(scene)
         angles = np.arange(self.orientations) * np.pi / self.orientations
@@ -188,6 +209,10 @@ class MatrixChannels(Channels):
         PlainSerializer(lambda array: array.tolist()),
         Field(alias="file"),
     ]
+
+    @property
+    def number(self) -> int:
+        return len(self.matrix)
 
     def _templates(self, scene: Ensemble, seed: int) -> np.ndarray:
         return self.matrix

@@ -1,6 +1,8 @@
 """The moments of a task's images, exact where the population allows and otherwise estimated."""
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import fft, ndimage
@@ -17,6 +19,19 @@ from idealobs.models.systems import System
 from idealobs.models.task import Task
 
 BACKGROUNDS = 1000
+VALUES_AT_ONCE = 2**21
+
+
+def _in_parts(apply: Callable[[Any, np.ndarray], np.ndarray]) -> Callable[..., np.ndarray]:
+    """The Fourier transforms of a whole stack would take many times its memory."""
+
+    def in_turn(self: TaskEnsemble, images: np.ndarray) -> np.ndarray:
+        if images.ndim < 3 or images.size <= VALUES_AT_ONCE:
+            return apply(self, images)
+        parts = np.array_split(images, min(len(images), images.size // VALUES_AT_ONCE + 1))
+        return np.concatenate([apply(self, part) for part in parts])
+
+    return in_turn
 
 
 def _one_field(task: Task, system: System) -> bool:
@@ -53,6 +68,7 @@ class FieldEnsemble(TaskEnsemble):
     def mean_background(self) -> np.ndarray:
         return self._field.line[0]
 
+    @_in_parts
     def covariance(self, images: np.ndarray) -> np.ndarray:
         stack, precision = images.reshape(-1, *self.shape), self._field.precision
         return (precision.data(precision.latent(stack)) + stack / self._field.weights).reshape(
@@ -74,14 +90,14 @@ class TextureEnsemble(TaskEnsemble):
         )
         starts = range(0, BACKGROUNDS, simulator.block)
         stacks = [measure(simulator.draw(0, k, k + simulator.block).x).astype("f4") for k in starts]
-        mean = np.mean([stack.mean(0, float) for stack in stacks], 0)
-        variance = np.mean([np.square(stack - mean).mean(0) for stack in stacks], 0)
+        mean = sum(stack.mean(0, float) for stack in stacks) / len(stacks)
+        variance = sum(np.square(stack - mean).mean(0) for stack in stacks) / len(stacks)
         sd = np.sqrt(ndimage.gaussian_filter(variance, 3, mode="nearest")) + 1e-150
         # Without the taper, the edges would leak low frequencies over the whole spectrum.
         inward = ((0.5 - abs((np.arange(side) + 0.5) / side - 0.5)) / 0.35 for side in self.shape)
         taper = np.outer(*(np.sin(np.pi / 2 * np.minimum(depth, 1)) ** 2 for depth in inward))
         spectra = (fft.rfft2(taper * (stack - mean) / sd, self._padded) for stack in stacks)
-        power = np.mean([np.square(abs(spectrum)).mean(0) for spectrum in spectra], 0)
+        power = sum(np.square(abs(spectrum)).mean(0) for spectrum in spectra) / len(stacks)
         return mean, sd, power / np.square(taper).sum()
 
     @property
@@ -92,6 +108,7 @@ class TextureEnsemble(TaskEnsemble):
     def mean_background(self) -> np.ndarray:
         return self._moments[0]
 
+    @_in_parts
     def covariance(self, images: np.ndarray) -> np.ndarray:
         (mean, sd, power), (rows, columns) = self._moments, self.shape
         padding = [(0, 0)] * (images.ndim - 2) + [(0, rows), (0, columns)]

@@ -29,7 +29,11 @@ from idealobs.observers.channels import independent
 from idealobs.observers.density_network import Ensemble, Layers, log_density, train
 from idealobs.observers.scores import scores
 from idealobs.observers.training import (
+    BACKGROUNDS_PER_CHANNEL,
     CHANNELS,
+    LARGE_AT_ONCE,
+    SAMPLE_VALUES,
+    SMALL,
     check_training_size,
     leading_sample,
     windowed_components,
@@ -63,12 +67,16 @@ class LearnedCio:
         `channels` is a matrix, or a number of them to find by `windowed_components`.
         """
         stacks = [backgrounds] if isinstance(backgrounds, np.ndarray) else backgrounds
-        batches: Iterator[np.ndarray] = (checked_images(stack, signal.shape) for stack in stacks)
+        batches: Iterator[np.ndarray] = (
+            checked_images(part, signal.shape) for stack in stacks for part in _parts(stack, signal)
+        )
         count = channels if isinstance(channels, int) else len(channels)
         if not (1 <= count <= signal.size and signal.any()):
             raise ValueError(
                 f"cio needs a signal that is not zero, and from 1 to {signal.size} channels"
             )
+        if count > (most := SAMPLE_VALUES // signal.size // BACKGROUNDS_PER_CHANNEL):
+            raise ValueError(f"on images this large, cio's limit is {most} channels")
         sample, batches = leading_sample(batches)
         check_training_size(len(sample), count)
         if not isinstance(channels, np.ndarray):
@@ -107,13 +115,22 @@ class LearnedCio:
         return scores(log_lr, np.full(len(log_lr), np.nan))
 
 
+def _parts(stack: np.ndarray, signal: np.ndarray) -> list[np.ndarray]:
+    """A stack of large images is never made float64 whole."""
+    if signal.size <= SMALL or np.ndim(stack) < 3:
+        return [stack]
+    return np.array_split(stack, len(stack) // LARGE_AT_ONCE + 1)
+
+
 def _standardised(
     channels: np.ndarray, sample: np.ndarray, signal: np.ndarray, noise: Noise
 ) -> tuple[np.ndarray, float]:
     """Templates for outputs with unit covariance, of which the signal moves only the last."""
     flat, sample = channels.reshape(len(channels), -1), sample.reshape(len(sample), -1)
-    variance = noise.variance(abs(sample.mean(0)))
-    covariance = np.atleast_2d(np.cov(flat @ sample.T)) + (flat * variance) @ flat.T
+    variance = noise.variance(abs(sample.mean(0, float)))
+    parts = np.array_split(sample, 1 if signal.size <= SMALL else len(sample) // LARGE_AT_ONCE + 1)
+    outputs = np.hstack([flat @ part.T for part in parts])
+    covariance = np.atleast_2d(np.cov(outputs)) + (flat * variance) @ flat.T
     white = np.linalg.solve(np.linalg.cholesky(covariance), flat)
     moved = white @ signal.ravel()
     if not (shift := float(np.linalg.norm(moved))) > 0:
@@ -123,9 +140,8 @@ def _standardised(
 
 def _sketch(templates: np.ndarray, variance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """(background, channel, SKETCH): normal draws of each background's channel noise."""
-    noisy = (templates[:, None] * rng.standard_normal((SKETCH, templates.shape[1]))).astype(
-        np.float32
-    )
+    noisy = np.empty((len(templates), SKETCH, templates.shape[1]), np.float32)
+    np.multiply(templates[:, None], rng.standard_normal(noisy.shape[1:]), out=noisy)
     signs = 2 * rng.integers(0, 2, variance.shape, np.int8) - 1  # so that backgrounds share no draw
     draws = signs * np.sqrt(variance, dtype=np.float32) @ noisy.reshape(-1, templates.shape[1]).T
     return draws.reshape(len(variance), len(templates), SKETCH)

@@ -90,18 +90,36 @@ def whole_image(scene: Scene) -> Callable[[np.ndarray], Start]:
     return white_image(scene, noise.sd) if isinstance(noise, GaussianNoise) else count_image(scene)
 
 
-def tempered_chain(
-    scene: Scene, start: Start, y: np.ndarray, rng: np.random.Generator, balance: float = 0.0
-) -> Chain:
-    """A chain with a first ladder, from the lumps' SNR and a guess of their number."""
+def _first_ladder(scene: Scene, lumps: float) -> tuple[np.ndarray, float]:
+    """Each rung's β, and a lump's SNR²."""
     lump = scene.lump_peak * np.outer(
         *(scene.profiles(k, np.array([n / 2])) for k, n in enumerate(scene.shape))
     )
     snr2 = (lump**2 / scene.noise.variance(scene.level + lump + 1e-12)).sum()
+    span = np.log(max(snr2 / HOTTEST, 2))
+    rungs = 1 + int(np.ceil(span * np.sqrt(lumps) / RUNG_SPACING))
+    return np.exp(-np.linspace(0, span, rungs)), snr2
+
+
+def sweep_operations(scene: Scene, channels: int = 0) -> float:
+    """Roughly the arithmetic in one sweep of a typical image's ladder."""
+    lumps, (rows, columns) = max(scene.mean_lumps, 1), scene.shape
+    if channels:
+        step = channels * (lumps + 20)
+    elif isinstance(scene.noise, GaussianNoise):
+        step = 20 * (lumps + 20)
+    else:  # the whole image is made again, from the rows that each lump reaches
+        step = columns * (10 * rows + lumps * min(8 * scene.lump_sd, rows))
+    return 2 * len(_first_ladder(scene, lumps)[0]) * (lumps + 1) * step
+
+
+def tempered_chain(
+    scene: Scene, start: Start, y: np.ndarray, rng: np.random.Generator, balance: float = 0.0
+) -> Chain:
+    """A chain with a first ladder, from the lumps' SNR and a guess of their number."""
     flux = (scene.mean_background - scene.level).sum() / scene.mean_lumps
     lumps = np.clip((y - scene.level).sum() / flux, 1, scene.slots)
-    span = np.log(max(snr2 / HOTTEST, 2))
-    beta = np.exp(-np.linspace(0, span, 1 + int(np.ceil(span * np.sqrt(lumps) / RUNG_SPACING))))
+    beta, snr2 = _first_ladder(scene, lumps)
     step = np.minimum(2.2 * scene.lump_sd / np.sqrt(beta * snr2), scene.shape[0])
     plan = _plan(
         scene, jump_chance=0.15, steps=int(lumps) + 1, extra_blocks=len(beta), aimed_chance=0.3

@@ -59,9 +59,9 @@ def channel_image(scene: Scene, channels: np.ndarray) -> Callable[[np.ndarray], 
     grid_per_pixel, (rows, columns), _ = lump_grid(scene, sd)
     if len(rows) * len(columns) * len(basis) > 2e8:
         raise ValueError("there are too many channels for lumps this narrow and this clear")
-    outputs = np.ascontiguousarray(
-        np.moveaxis(rows @ basis.reshape(channels.shape) @ columns.T, 0, -1)
-    )
+    outputs = np.empty((len(rows), len(columns), len(basis)))
+    for number, channel in enumerate(basis.reshape(channels.shape)):
+        outputs[..., number] = rows @ channel @ columns.T
     signal = basis @ scene.signal.ravel() / sd
 
     def start(y: np.ndarray) -> Start:

@@ -5,7 +5,13 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from idealobs.inference.bridge import Trace, run_chains
-from idealobs.inference.lumpy.chain import Chain, plain_chain, tempered_chain, whole_image
+from idealobs.inference.lumpy.chain import (
+    Chain,
+    plain_chain,
+    sweep_operations,
+    tempered_chain,
+    whole_image,
+)
 from idealobs.inference.lumpy.channel_image import channel_image
 from idealobs.inference.lumpy.search_image import every_ratio
 from idealobs.models.drawing import case_stream
@@ -17,6 +23,8 @@ TOLERANCE = 0.1
 AIM = 0.6  # of the tolerance, so that the typical error is well inside it
 FIRST_SWEEPS = 400
 MAX_SWEEPS = 100_000
+MAX_OPERATIONS = 1e13  # on one image, after which its chain stops with the error that it has
+FEWEST_SWEEPS = 2000  # that must fit within them
 IMBALANCE = 1.5  # further than this from its balance, a chain has hardly seen one hypothesis
 STOPPING_BIAS = 1.15  # stopping when the error looks small favours errors that look too small
 UNSEEN_SWEEPS = 4  # a mode that was never visited may deserve about this many sweeps
@@ -34,6 +42,15 @@ class LumpyChains:
 
     def __init__(self, task: Task, system: System, channels: np.ndarray | None = None) -> None:
         self.system, self.scene = task.bind(system), lumpy_scene(task, system)
+        cost = sweep_operations(self.scene, 0 if channels is None else len(channels))
+        self.most_sweeps = min(MAX_SWEEPS, MAX_OPERATIONS / cost)
+        if self.most_sweeps < FEWEST_SWEEPS:
+            rows, columns = self.scene.shape
+            raise ValueError(
+                f"a chain over {self.scene.mean_lumps:g} lumps in {rows} × {columns} pixels needs "
+                f"{FEWEST_SWEEPS / self.most_sweeps:,.1f} times the limit on work for one image; "
+                "use a smaller field with as many lumps to a pixel, or the observer cio"
+            )
         self.start = (
             whole_image(self.scene) if channels is None else channel_image(self.scene, channels)
         )
@@ -53,7 +70,7 @@ class LumpyChains:
             chain = tempered_chain(
                 self.scene, self.start(image), image, case_stream(seed, "chain", image)
             )
-            settled = _settle(chain, AIM * tolerance)
+            settled = _settle(chain, AIM * tolerance, self.most_sweeps)
             if searching:
                 chances[case] = _signal_chances(chain)
             return settled
@@ -95,7 +112,7 @@ def _signal_chances(chain: Chain) -> np.ndarray:
     return total / total.sum()
 
 
-def _settle(chain: Chain, aim: float) -> tuple[Trace, float, float]:
+def _settle(chain: Chain, aim: float, most_sweeps: float) -> tuple[Trace, float, float]:
     """Tune the chain, and run it until its error meets the aim or its effort the limit."""
     effort, blocks = 1, 1 + chain.plan.extra_blocks
     while True:
@@ -107,7 +124,7 @@ def _settle(chain: Chain, aim: float) -> tuple[Trace, float, float]:
             error = np.hypot(STOPPING_BIAS * error, UNSEEN_SWEEPS / sweeps)
             if (imbalance := abs(log_lr - trace.balance)) > IMBALANCE:
                 error = max(error, imbalance)
-            if error <= aim or chain.sweeps >= MAX_SWEEPS:
+            if error <= aim or chain.sweeps >= most_sweeps:
                 return trace, log_lr, error
             if imbalance > IMBALANCE:
                 break
