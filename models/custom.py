@@ -3,6 +3,7 @@
 import hashlib
 import warnings
 from functools import cached_property
+from pickle import PicklingError
 from typing import Any, Self
 
 import joblib
@@ -36,6 +37,13 @@ from idealobs.models.space import Space
 from idealobs.models.systems import System
 
 
+def _checksum(value: Any) -> str:
+    try:
+        return f"checksum {joblib.hash(value)}"
+    except (PicklingError, TypeError, AttributeError):  # such as a lambda
+        return f"a {type(value).__name__}"
+
+
 class UsersCode(Entry):
     """`parameters` are passed to the user's functions by name."""
 
@@ -44,14 +52,14 @@ class UsersCode(Entry):
     @field_serializer("parameters")
     def _stated(self, parameters: dict[str, Any]) -> Any:
         """Arrays and other objects are stated by their checksums."""
-        return to_jsonable_python(
-            parameters, fallback=lambda value: f"checksum {joblib.hash(value)}"
-        )
+        return to_jsonable_python(parameters, fallback=_checksum)
 
     @property
     def code_digest(self) -> str:
         sources = (value.source for _, value in self if isinstance(value, Code))
-        return "".join(hashlib.sha256(source).hexdigest() for source in sources)
+        return super().code_digest + "".join(
+            hashlib.sha256(source).hexdigest() for source in sources
+        )
 
     def _call(self, *inputs: TensorVariable) -> Any:
         """Floats go in as `pm.Data`, so that other values of them compile nothing."""

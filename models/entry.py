@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -17,6 +17,10 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+
+from idealobs.models.parts import described, is_ours, own_parts
+
+_KEPT_BY_A_FIT = "variables", "source", "refit_count", "refitted"
 
 
 def unknown(kind: str, name: object, known: Collection[str]) -> ValueError:
@@ -65,16 +69,41 @@ class Entry(BaseModel):
 
     def changed(self, **values: Any) -> Self:
         """A checked copy with some parameters replaced."""
-        return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | values)
+        kind, kept = type(self), {}
+        for name in self.model_fields_set - values.keys():
+            if (key := kind.model_fields[name].alias or name) not in values:
+                kept[name if self.model_config.get("validate_by_name") else key] = getattr(
+                    self, name
+                )
+        return kind(**kept | values)
 
     def resolved(self) -> Any:
         """The same model stated as plain arrays, with nothing left to fit or look up."""
         return self
 
+    def stand_in(self) -> Any:
+        """`resolved`, unless that is another class and would drop a method of the user's own."""
+        own = {name for kind in self._own_classes() for name in vars(kind) if name[0] != "_"}
+        plain, own = self.resolved(), own - {*dir(BaseModel), *_KEPT_BY_A_FIT}
+        lost = type(plain) is not type(self) and "resolved" not in own and own & {*dir(plain)}
+        return self if lost else plain
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """With an `update`, nothing that was worked out from the old parameters is kept."""
+        copy = super().model_copy(update=update, deep=deep)
+        for name in vars(copy).keys() - {*type(self).model_fields, *(update or ())}:
+            if update is not None:
+                del vars(copy)[name]
+        return copy
+
+    @classmethod
+    def _own_classes(cls) -> list[type]:
+        return [kind for kind in cls.__mro__ if not (is_ours(kind) or kind in BaseModel.__mro__)]
+
     @property
     def code_digest(self) -> str:
-        """Empty if the parameters say everything; otherwise a checksum of the user's own code."""
-        return "" if type(self).__module__.startswith("idealobs.") else source_digest(type(self))
+        """Of the source of the user's own code, if any. That is not all that code depends on."""
+        return "".join(map(source_digest, self._own_classes()))
 
     def __getstate__(self) -> dict[str, Any]:
         """Private caches may hold compiled code, so they are made again after pickling."""
@@ -82,7 +111,21 @@ class Entry(BaseModel):
         return state | {"__dict__": {k: v for k, v in vars(self).items() if not k.startswith("_")}}
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self.model_dump() == other.model_dump()
+        return (
+            type(other) is type(self)
+            and self.model_dump() == other.model_dump()
+            and _own(self) == _own(other)
+        )
+
+
+def _own(entry: Entry) -> list[Any]:
+    """What a dump leaves out: a subclass within a field, and which function a name stands for."""
+    return [
+        (path, type(part), described(part), [v for _, v in part if callable(v)])
+        if isinstance(part, Entry)
+        else (path, id(part))
+        for path, part in own_parts(entry)
+    ]
 
 
 def _finite_array(ndim: int, layout: str) -> BeforeValidator:

@@ -17,6 +17,7 @@ from pytensor.tensor import TensorVariable
 
 from idealobs.models.drawing import sampler, stream
 from idealobs.models.measuring import Measurer
+from idealobs.models.parts import has_own_code
 from idealobs.models.space import PIXELS
 from idealobs.models.systems import System
 from idealobs.models.task import Task
@@ -51,12 +52,19 @@ class Batch(NamedTuple):
     y: list[np.ndarray]
 
 
+class _Source(NamedTuple):
+    task: Task
+    owner: object
+
+
 class Simulator:
     """Draws any range of a class's cases. Each `purpose` has cases of its own."""
 
     def __init__(self, task: Task, systems: Sequence[System], seed: int, purpose: str = "") -> None:
         self.task, self.seed, self.purpose, self.block = task, seed, purpose, block_size(task)
         self._systems = [Measurer(task, system) for system in systems]
+        # The user's code may draw other objects later, so simulators share nothing of its tasks.
+        self._source = _Source(task, object() if has_own_code(task) else None)
 
     def draw(self, truth: int, start: int, stop: int) -> Batch:
         blocks, noise = [], partial(stream, self.seed, f"{self.purpose}noise", truth)
@@ -64,26 +72,36 @@ class Simulator:
         objects = _block_of_objects if self.task.h0.space.kind == PIXELS else _remembered_objects
         for block in range(start // self.block, (stop - 1) // self.block + 1):
             wanted = slice(max(start - block * self.block, 0), stop - block * self.block)
-            drawn = objects(self.task, self.seed, self.purpose, truth, block)
+            drawn = objects(self._source, self.seed, self.purpose, truth, block)
             y = [measure(drawn[0], noise(block), wanted) for measure in self._systems]
             blocks.append([*(array[wanted] for array in drawn), *y])
         x, background, signal, *y = map(np.concatenate, zip(*blocks, strict=True))
         return Batch(x, background, signal, y)
 
 
+def object_values(task: Task) -> int:
+    """The numbers in one object."""
+    space = task.h1.space
+    if space.kind == PIXELS:
+        return int(np.prod(space.field_of_view or ()))
+    return len(space.variables) * max(space.blobs, 1)
+
+
 def block_size(task: Task) -> int:
     return min(BLOCK, BLOCK_PIXELS // int(np.prod(task.h0.space.field_of_view or 1)))
 
 
-def _block_of_objects(task: Task, seed: int, purpose: str, truth: int, block: int) -> Any:
-    return _object_sampler(task, truth)(stream(seed, f"{purpose}objects", truth, block))
+def _block_of_objects(source: _Source, seed: int, purpose: str, truth: int, block: int) -> Any:
+    return _object_sampler(source, truth)(stream(seed, f"{purpose}objects", truth, block))
 
 
 _remembered_objects = lru_cache(32)(_block_of_objects)
 
 
 @lru_cache(8)
-def _object_sampler(task: Task, truth: int) -> Callable[[np.random.Generator], Any]:
+def _object_sampler(source: _Source, truth: int) -> Callable[[np.random.Generator], Any]:
+    task = source.task
+
     def add(dims: tuple[str, ...]) -> list[TensorVariable]:
         x, named = task.populations[truth].add("x", dims), pm.modelcontext(None).named_vars
         nothing = pt.zeros((block_size(task), len(task.signal_variables)))
@@ -95,7 +113,7 @@ def _object_sampler(task: Task, truth: int) -> Callable[[np.random.Generator], A
 def simulate(task: Task, system: System, n: int, seed: int = 0) -> Cases:
     """`n` cases of H0, then `n` independent cases of H1."""
     shape = task.bind(system).shape
-    most = min(MAX_CASES, MAX_VALUES // (2 * int(np.prod(shape))))
+    most = min(MAX_CASES, MAX_VALUES // (2 * max(int(np.prod(shape)), object_values(task))))
     if not (1 <= n <= most and n == int(n)):
         raise ValueError(f"the number of cases a class must be from 1 to {most:,}, not {n:,}")
     n = int(n)

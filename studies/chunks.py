@@ -8,13 +8,17 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from idealobs.models.simulation import Simulator
+from idealobs.models.parts import is_ours
+from idealobs.models.simulation import Simulator, object_values
 from idealobs.models.spots import Spot
+from idealobs.models.task import Task
 from idealobs.observers.catalogue import choose_method, observer_named
-from idealobs.studies.study import Pair, Study, digest
+from idealobs.studies.fingerprints import digest, unreadable_parts
+from idealobs.studies.study import Pair, Study
 
 CHUNK_CASES = 16_384
 CHUNK_VALUES = 2**22  # of one system's measurements
+HELD_VALUES = 2**26  # of the measurements and templates of all the systems that are rated together
 HISTORY = "history "
 
 type Chunk = dict[str, np.ndarray]
@@ -31,6 +35,15 @@ def chunk_size(case_shape: tuple[int, ...]) -> int:
     return min(CHUNK_CASES, 2 ** max(0, int(np.log2(CHUNK_VALUES / prod(case_shape)))))
 
 
+def fit_stands_in(task: Task) -> bool:
+    """Whether the task is the same with its populations replaced by their fits."""
+    rebuilt = [task, *[task.h1] * bool(task.signal), *[task.h0] * bool(task.agents)]
+    return all(is_ours(type(part)) for part in rebuilt) and all(
+        type(population.stand_in()) is type(population.resolved())
+        for population in (task.background, task.h1)
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Work:
     """Some of a study's (system, observer) pairs. Each `purpose` has cases of its own."""
@@ -45,26 +58,51 @@ class Work:
         study = self.study
         systems = {name: study.imaging[name] for name, _ in self.pairs if name}
         observers = tuple(dict.fromkeys(observer for _, observer in self.pairs))
-        alone = study.changed(
-            task=study.task.resolved, systems=systems, dose=None, observers=observers
-        )
+        task = study.task.resolved if fit_stands_in(study.task) else study.task
+        alone = study.changed(task=task, systems=systems, dose=None, observers=observers)
         return Work(alone, self.pairs, self.purpose)
 
     @cached_property
-    def key(self) -> str:
-        return digest(self.portable.study.fingerprint, self.pairs, self.purpose)[:32]
+    def key(self) -> str | None:
+        """What its chunks are filed under. None if they could not be shown to be its own later."""
+        if unreadable_parts(study := self.portable.study):
+            return None
+        return digest(study.fingerprint, self.pairs, self.purpose)[:32]
 
     @cached_property
     def methods(self) -> list:
         study = self.study
         return [choose_method(o, study.task, study.imaging.get(name)) for name, o in self.pairs]
 
+    @property
+    def _candidates(self) -> tuple[int, ...]:
+        signal = self.study.task.signal
+        return signal.spots.shape if isinstance(signal, Spot) else ()
+
+    @cached_property
+    def parts(self) -> dict["Work", list[int]]:
+        """The work in groups of systems that fit in memory together, with each group's rows."""
+        study, cases = self.study, self.spans[0].stop
+        held: dict[str, int] = {}
+        for name, observer in self.pairs:
+            images = 2 * prod(self._candidates[:1]) + (observer == "cio") * study.training.channels
+            images += observer_named(observer).channelized * study.channels.number
+            size = prod(study.imaging[name].shape) if name else 0
+            held[name] = held.get(name, cases * size) + images * size
+        groups: list[list[str]] = [[]]
+        for name, values in held.items():
+            if groups[-1] and values + sum(held[k] for k in groups[-1]) > HELD_VALUES:
+                groups.append([])
+            groups[-1].append(name)
+        rows = [[k for k, pair in enumerate(self.pairs) if pair[0] in group] for group in groups]
+        return {Work(study, tuple(self.pairs[k] for k in r), self.purpose): r for r in rows}
+
     @cached_property
     def spans(self) -> list[Span]:
         study = self.study
         shapes = [study.imaging[name].shape for name, _ in self.pairs if name]
-        candidates = study.task.signal.spots.shape if isinstance(study.task.signal, Spot) else ()
-        sizes = map(chunk_size, [*shapes, study.task.h0.space.field_of_view or (), candidates])
+        objects = study.task.h0.space.field_of_view or (), (object_values(study.task),)
+        sizes = map(chunk_size, [*shapes, *objects, self._candidates])
         size = min(*sizes, *(method.cases_at_once or CHUNK_CASES for method in self.methods))
         starts = range(0, study.cases, size)
         return [Span(truth, k, min(k + size, study.cases)) for truth in (0, 1) for k in starts]
@@ -114,21 +152,21 @@ class Ratings:
     """Collects a work's chunks, in any order."""
 
     def __init__(self, work: Work) -> None:
-        self.work, self.missing = work, len(work.spans)
+        self.work, self.missing = work, sum(len(part.spans) for part in work.parts)
         shape = len(work.pairs), work.study.readers, 2, work.study.cases
         self.arrays: Chunk = {
             name: np.empty(shape, kind) for name, kind in columns(work.study).items()
         }
         self.histories: dict[int, dict[str, tuple[str, np.ndarray]]] = {}
 
-    def add(self, span: Span, chunk: Chunk) -> None:
-        self.missing -= 1
+    def add(self, part: Work, span: Span, chunk: Chunk) -> None:
+        self.missing, rows = self.missing - 1, self.work.parts[part]
         for name, values in chunk.items():
             if name.startswith(HISTORY):
                 _, row, key = name.split()
-                self.histories.setdefault(int(row), {})[key] = "point", values
+                self.histories.setdefault(rows[int(row)], {})[key] = "point", values
             else:
-                self.arrays[name][:, :, span.truth, span.start : span.stop] = values
+                self.arrays[name][:, :, span.truth, span.start : span.stop][rows] = values
 
     def dataset(self) -> xr.Dataset:
         """Along (result, reader, case), with H0's cases first. Histories lie along `point`."""
@@ -149,6 +187,7 @@ class Ratings:
         if goal := study.task.goal:
             ratings["utility"].attrs["curve"] = goal.curve
         chains = [
-            xr.Dataset(h).expand_dims(chain_result=[row]) for row, h in self.histories.items()
+            xr.Dataset(h).expand_dims(chain_result=[row])
+            for row, h in sorted(self.histories.items())
         ]
         return ratings.merge(xr.concat(chains, "chain_result")) if chains else ratings

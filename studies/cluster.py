@@ -1,19 +1,30 @@
 """Rates chunks on Dask workers, which get all that they need over the wire."""
 
+import inspect
+import os
 import pickle
+import sys
+import sysconfig
 from collections.abc import Generator
 from concurrent.futures import CancelledError
+from contextlib import ExitStack, suppress
 from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 from threading import Lock
+from types import ModuleType
 from typing import Any
+from uuid import uuid4
 
 import cloudpickle
 from distributed import KilledWorker, as_completed, get_worker
 
+from idealobs.models.code import Code
+from idealobs.models.entry import Entry
+from idealobs.models.parts import has_own_code, is_ours, own_parts
 from idealobs.models.threads import using_cores
 from idealobs.studies.chunks import Chunk, Rater, Span, Work
-from idealobs.studies.study import package_version
+from idealobs.studies.fingerprints import package_version
 
 QUEUED_PER_THREAD = 2
 
@@ -31,8 +42,7 @@ def on_workers(client: Any, jobs: list[tuple[Work, Span]]) -> Generator[Any]:
         for work, span in islice(waiting, max(room, 0)):
             if work not in sent:  # as a task, so that it outlives any worker that holds it
                 sent.clear()
-                payload = cloudpickle.dumps(work.portable)
-                sent[work] = client.submit(bytes, payload)
+                sent[work] = client.submit(bytes, _payload(work.portable))
             future = client.submit(_rate, package_version(), sent[work], span, pure=False)
             running[future] = work, span
             finished.add(future)
@@ -54,6 +64,45 @@ def on_workers(client: Any, jobs: list[tuple[Work, Span]]) -> Generator[Any]:
             future.release()
 
 
+def _payload(work: Work) -> bytes:
+    """Workers reuse what they made of an equal payload, so one with a user's code equals none."""
+    task = work.study.task
+    if any(part.resolved() is not part for part in (task.background, task.h1)):
+        raise ValueError(
+            "this subclass of a fitted population would take its patients' data to the workers; "
+            "run it without them, or give it a `resolved` method that returns its fit"
+        )
+    if not has_own_code(work.study):
+        return cloudpickle.dumps((work, None))
+    with ExitStack() as stack, suppress(pickle.PicklingError, TypeError):
+        for module in _own_modules(work.study):  # a worker's own import may predate an edit
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        return cloudpickle.dumps((work, uuid4()))
+    return cloudpickle.dumps((work, uuid4()))  # such as a module that holds an open file
+
+
+def _own_modules(study: Any) -> list[ModuleType]:
+    """The modules in the folders of the user's code, apart from installed ones."""
+    parts = [part for _, part in own_parts(study) if isinstance(part, Entry)]
+    code = [type(part) for part in parts if not is_ours(type(part))]
+    code += [value.function for part in parts for _, value in part if isinstance(value, Code)]
+    files = (getattr(inspect.getmodule(item), "__file__", None) or "notebook" for item in code)
+    folders = tuple({f"{Path(file).absolute().parent}{os.sep}" for file in files})
+    installed = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
+    skipped = cloudpickle.list_registry_pickle_by_value()
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if (file := str(getattr(module, "__dict__", {}).get("__file__"))).endswith(".py")
+        and file.startswith(folders)
+        and not (file.startswith(installed) or "site-packages" in file)
+        and name.partition(".")[0] != "idealobs"
+        and name == module.__name__
+        and name not in skipped
+    ]
+
+
 def _rate(wanted: str, payload: bytes, span: Span) -> Chunk:
     if (own := package_version()) != wanted:
         raise ValueError(f"a worker has idealobs {own}, and the client {wanted}")
@@ -63,4 +112,4 @@ def _rate(wanted: str, payload: bytes, span: Span) -> Chunk:
 
 @lru_cache(4)
 def _rater(payload: bytes) -> Rater:
-    return Rater(pickle.loads(payload))
+    return Rater(pickle.loads(payload)[0])

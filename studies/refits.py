@@ -9,7 +9,7 @@ import xarray as xr
 
 from idealobs.models.task import Task
 from idealobs.observers.auc import expected_auc
-from idealobs.studies.chunks import Work
+from idealobs.studies.chunks import Work, fit_stands_in
 from idealobs.studies.runner import Runner
 from idealobs.studies.study import Study
 
@@ -31,7 +31,7 @@ def exact_rows(study: Study) -> list[int]:
 
 def refit_aucs(watched: Sequence[Watched], on: Runner) -> xr.Dataset | None:
     """`auc` along (refit, refit_result). Refit 0 is the study's own fit."""
-    watched = [part for part in watched if part.rows]
+    watched = [part for part in watched if part.rows and fit_stands_in(part.study.task)]
     if not (count := min((part.study.task.refit_count for part in watched), default=0)):
         return None
     fits, works = cache(lambda task: _fits(task, count)), []

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import xarray as xr
 
+from idealobs.models.parts import Memo, described, renewed
 from idealobs.studies.chunks import Chunk, Rater, Ratings, Span, Work
 from idealobs.studies.study import Pair, Study
 
@@ -24,6 +24,7 @@ class Runner:
     client: Any = None
     saved: Path | None = None
     progress: Callable[[float], object] = lambda done: None
+    _renewed: Memo = field(default_factory=dict, repr=False, compare=False)
 
     def part(self, start: float, stop: float) -> "Runner":
         """For the stretch of the work between those fractions."""
@@ -35,17 +36,19 @@ class Runner:
 
     def rate_all(self, works: Sequence[Work]) -> Iterator[tuple[int, xr.Dataset]]:
         """Each work's number and ratings, as it is finished."""
-        numbers, collected = {work: number for number, work in enumerate(works)}, {}
-        jobs = [(work, span) for work in works for span in work.spans]
+        works = [replace(work, study=renewed(work.study, self._renewed)) for work in works]
+        numbers = {part: number for number, work in enumerate(works) for part in work.parts}
+        jobs = [(part, span) for part in numbers for span in part.spans]
+        collected: dict[int, Ratings] = {}
         self.progress(0)
         with closing(self._chunks(jobs)) as chunks:
-            for done, ((work, span), chunk) in enumerate(chunks, 1):
-                if work not in collected:
-                    collected[work] = Ratings(work)
-                collected[work].add(span, chunk)
+            for done, ((part, span), chunk) in enumerate(chunks, 1):
+                if (number := numbers[part]) not in collected:
+                    collected[number] = Ratings(works[number])
+                collected[number].add(part, span, chunk)
                 self.progress(done / len(jobs))
-                if not collected[work].missing:
-                    yield numbers[work], collected.pop(work).dataset()
+                if not collected[number].missing:
+                    yield number, collected.pop(number).dataset()
 
     def _chunks(self, jobs: list[Job]) -> Any:
         waiting = []
@@ -60,32 +63,40 @@ class Runner:
             for job, chunk in rated:
                 if path := self._path(job):
                     with (partial := path.with_suffix(".part")).open("wb") as file:
-                        np.savez(file, allow_pickle=False, **chunk)
+                        np.savez(file, allow_pickle=False, checksum=_checksum(path, chunk), **chunk)
                     partial.replace(path)
                 yield job, chunk
 
     def _path(self, job: Job) -> Path | None:
-        return self.saved and Path(self.saved, "{}-{}-{}-{}.npz".format(job[0].key, *job[1]))
+        work, span = job
+        if not (self.saved and work.key):
+            return None
+        return Path(self.saved, "{}-{}-{}-{}.npz".format(work.key, *span))
 
     def _load(self, job: Job) -> Chunk | None:
-        """A file that a power cut damaged fails its checksum, and is rated again."""
+        """A file that is not as it was written, or not under its own name, is rated again."""
         if path := self._path(job):
-            with (
-                suppress(FileNotFoundError, BadZipFile, EOFError, ValueError),
-                path.open("rb") as file,
-            ):
-                return dict(np.load(file))
+            # Damage can raise nearly anything, in the zip reader or in an array's header.
+            with suppress(Exception), path.open("rb") as file:
+                chunk = dict(np.load(file))
+                if chunk.pop("checksum").item() == _checksum(path, chunk):
+                    return chunk
         return None
+
+
+def _checksum(path: Path, chunk: Chunk) -> str:
+    return described((path.name, chunk))
 
 
 def _here(jobs: list[Job]) -> Any:
     current, rater = None, None
     for work, span in jobs:
         if rater is None or work is not current:
+            rater = None  # its memory is free before the next is prepared
             current, rater = work, Rater(work.portable)
         yield (work, span), rater(span)
 
 
 def runner(client: Any) -> Runner:
     """What the library's `client` arguments take: nothing, a Dask `Client`, or a `Runner`."""
-    return client if isinstance(client, Runner) else Runner(client)
+    return replace(client, _renewed={}) if isinstance(client, Runner) else Runner(client)

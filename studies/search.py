@@ -11,11 +11,13 @@ import xarray as xr
 from scipy.optimize import NonlinearConstraint, minimize
 
 from idealobs.models.drawing import stream
+from idealobs.models.parts import described
 from idealobs.observers.auc import expected_auc
 from idealobs.studies.errors import place
+from idealobs.studies.fingerprints import code_marks, digest
 from idealobs.studies.results import run_study
 from idealobs.studies.runner import Runner, runner
-from idealobs.studies.study import Study, digest
+from idealobs.studies.study import Study
 from idealobs.studies.sweep import check_name
 
 MAX_NUMBERS = 12
@@ -65,31 +67,34 @@ class Search:
         return self.build(**{name: start for name, (start, _, _) in self.ranges.items()})
 
     @cached_property
-    def _nudged(self) -> dict[str, dict[str, Any]]:
-        """The study's statement with each number moved a little from its start."""
-        starts, statements = {name: start for name, (start, _, _) in self.ranges.items()}, {}
+    def nudged(self) -> dict[str, Study]:
+        """The study with each number moved a little from its start."""
+        starts, studies = {name: start for name, (start, _, _) in self.ranges.items()}, {}
         for name, (start, low, high) in self.ranges.items():
             nudged = start + (high - low) * (1e-3 if start < (low + high) / 2 else -1e-3)
             with place(f"{name} must be able to take any value in its range, but at {nudged:g}"):
-                statements[name] = self.build(**starts | {name: nudged}).statement()
-        return statements
+                studies[name] = self.build(**starts | {name: nudged})
+        return studies
 
     @cached_property
     def system(self) -> str:
         """The name of the system that the numbers change."""
-        before, changed = self.first.statement(), set()
-        for name, after in self._nudged.items():
-            if after | {"systems": None} != before | {"systems": None}:
+        (rest, before), changed = _outline(self.first), set()
+        for name, (others, after) in zip(
+            self.nudged, map(_outline, self.nudged.values()), strict=True
+        ):
+            if others != rest:
                 raise ValueError(f"only a system can be optimised, and {name} is not part of one")
-            changed |= {k for k, table in after["systems"].items() if table != before["systems"][k]}
+            changed |= {k for k, system in after.items() if system != before[k]}
         if len(changed) != 1:
             raise ValueError(f"the numbers must change one system, and change {len(changed)}")
         return changed.pop()
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         ends = {name: list(map(float, values)) for name, values in self.ranges.items()}
-        return digest(self.first.fingerprint, self.system, self._nudged, ends)
+        nudged = [described(study.systems[self.system]) for study in self.nudged.values()]
+        return digest(self.first.fingerprint, self.system, nudged, ends)
 
     def comparison(self, best: Mapping[str, float]) -> Study:
         """The study of two systems, `start` and `best`."""
@@ -176,3 +181,15 @@ class Search:
         return _Trial(
             expected_auc(*ratings), study.dose.tube_load(system).max() if study.dose else 0
         )
+
+
+def _outline(study: Study) -> tuple[Any, dict[str, Any]]:
+    """All but the systems, and each of them. A number may reach a user's code through a closure."""
+    rest = [
+        getattr(study, key) for key in type(study).model_fields if key not in ("systems", "name")
+    ]
+    systems = {
+        name: (described(study.systems[name]), code_marks(bound))
+        for name, bound in study.imaging.items()
+    }
+    return (described(rest), code_marks(rest), list(systems)), systems

@@ -1,22 +1,19 @@
 """A comparison of systems on one task, as Python objects."""
 
-import hashlib
-import json
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, cached_property
-from importlib.metadata import version
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-import numpy as np
 import xarray as xr
 from pydantic import Field, InstanceOf, PositiveFloat, model_validator
 
 from idealobs.models.dose import Dose
 from idealobs.models.entry import Entry
 from idealobs.models.jax_cache import keep_compiled_code
-from idealobs.models.simulation import MAX_CASES, Simulator
+from idealobs.models.parts import class_path, described, is_ours, own_parts
+from idealobs.models.simulation import MAX_CASES
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 from idealobs.models.zoo import entry_name
@@ -26,6 +23,7 @@ from idealobs.observers.held_out import require_good_fit
 from idealobs.observers.methods import OBJECTS, Setup
 from idealobs.observers.training import Training
 from idealobs.studies.errors import place
+from idealobs.studies.fingerprints import fingerprint
 
 BRACKET = ("bke", "hotelling", "scanning-hotelling", "cio")
 MAX_SYSTEMS = 100
@@ -37,20 +35,6 @@ MAX_SCORES = 200_000_000  # log LRs held in memory, at 12 bytes each
 type Pair = tuple[str, str]  # a system and an observer
 
 keep_compiled_code()
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
-
-
-@cache
-def package_version() -> str:
-    """With a checksum of the source, so that an edited model is a different one."""
-    root = Path(__file__).parents[1]
-    files = sorted(
-        f for name in ("models", "inference", "observers") for f in (root / name).rglob("*.py")
-    )
-    return f"{version('idealobs')}+{digest([file.read_text('utf-8') for file in files])[:12]}"
 
 
 def _usual_observers(values: dict[str, Any]) -> tuple[str, ...]:
@@ -147,6 +131,10 @@ class Study(Entry):
         """Refuse, before any work, an observer that cannot do the task or an overloaded tube."""
         for system, observer in self.pairs:
             choose_method(observer, self.task, self.imaging.get(system))
+            if observer_named(observer).channelized:
+                self.channels.check(self.imaging[system].shape)
+            if observer == "cio":
+                self.training.check(self.imaging[system].shape)
             with place(f"{self.name}: system {system!r}"):
                 require_good_fit(observer, self.setup(system))
         for name, imaging in self.imaging.items():
@@ -161,9 +149,12 @@ class Study(Entry):
         """
 
         def table(entry: Entry) -> dict[str, Any]:
-            entry = entry.resolved() if resolved else entry
+            own, entry = _subclasses(entry), entry.stand_in() if resolved else entry
             values = entry.model_dump(mode="json", by_alias=True, exclude_none=True, context=folder)
-            return {"model": entry_name(entry), **values}
+            return {"model": entry_name(entry), **values, **own}
+
+        def plain(entry: Entry) -> dict[str, Any]:
+            return entry.model_dump(exclude_none=True) | _subclasses(entry, within=False)
 
         task = self.task
         parts: dict[str, Entry | None] = {"object": task.background, "signal": task.signal}
@@ -174,29 +165,24 @@ class Study(Entry):
         return {
             **self.model_dump(mode="json", include=set(SETTINGS), exclude_none=True),
             **{key: table(entry) for key, entry in parts.items() if entry},
-            **({"dose": self.dose.model_dump(exclude_none=True)} if self.dose else {}),
+            **({"dose": plain(self.dose)} if self.dose else {}),
             "systems": {name: table(task.bind(s)) for name, s in self.systems.items()},
             **({"channels": table(self.channels)} if channelized else {}),
-            **({"training": self.training.model_dump()} if "cio" in self.observers else {}),
+            **({"training": plain(self.training)} if "cio" in self.observers else {}),
         }
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
-        """Equal for two studies only if they give the same results."""
-        entries = (
-            self.task.background,
-            self.task.signal or self.task.h1,
-            self.task.goal,
-            *self.imaging.values(),
-        )
-        code: list[Any] = [entry.code_digest for entry in entries if entry and entry.code_digest]
-        if code:  # it may depend on more than its source, so some of its draws count too
-            simulator = Simulator(self.task, list(self.imaging.values()), 0, "fingerprint")
-            for x, *_, y in (simulator.draw(truth, 0, 64) for truth in (0, 1)):
-                code += [array.astype("f4").ravel()[:1024].tolist() for array in (x, *y)]
-        if goal := self.task.goal:
-            values = goal.parameter(self.task.signal_support(), self.task.signal_variables)[:256]
-            code += [
-                goal.utility(values, values[np.full(len(values), k)]).tolist() for k in (0, -1)
-            ]
-        return digest(package_version(), self.statement(), code)
+        """Equal for two studies only if they give the same results, unless it has
+        `unreadable_parts`."""
+        return fingerprint(self)
+
+
+def _subclasses(entry: Entry, within: bool = True) -> dict[str, Any]:
+    """A key that no study file accepts, so that a subclass is never run as its parent."""
+    found = [
+        f"{path} {class_path(type(part))} {described(part)[:12]}".strip()
+        for path, part in own_parts(entry)
+        if isinstance(part, Entry) and not is_ours(type(part)) and (path or not within)
+    ]
+    return {"python_subclasses": found} if found else {}

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from idealobs.models.parts import Memo, described, is_ours, own_parts
 from idealobs.studies.chunks import Work, columns
 from idealobs.studies.errors import explain
+from idealobs.studies.fingerprints import digest, fingerprint
 from idealobs.studies.refits import Watched, exact_rows, refit_aucs
 from idealobs.studies.results import CHAINS, descriptions, stamped, with_bounds
 from idealobs.studies.runner import runner
-from idealobs.studies.study import MAX_SCORES, Pair, Study, digest
+from idealobs.studies.study import MAX_SCORES, Pair, Study
 from idealobs.studies.summary import COLUMNS, auc_estimate
 
 MAX_POINTS = 10_000
@@ -80,10 +82,12 @@ class Sweep:
             raise ValueError("every point needs the same cases, readers, systems and observers")
         return studies[0]
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         axes = {name: list(map(float, values)) for name, values in self.axes.items()}
-        return digest(axes, [s if isinstance(s, str) else s.fingerprint for s in self.studies])
+        memo: Memo = {}
+        points = [s if isinstance(s, str) else fingerprint(s, memo) for s in self.studies]
+        return digest(axes, points)
 
     def run(self, client: Any = None) -> xr.DataTree:
         """`run_study`'s variables with a dimension for each axis, and `auc`, `auc_se`, `auc_low`
@@ -162,9 +166,8 @@ def check_name(name: str) -> None:
 
 def _identity(study: Study, pair: Pair) -> tuple[Any, ...]:
     """Equal at two points only if the pair's ratings are."""
-    settings = study.model_dump_json(include={"seed", "tolerance", "training"})
-    entries = [study.channels, *([study.imaging[pair[0]]] if pair[0] else [])]
-    parts = [(type(entry).__name__, entry.model_dump(mode="json")) for entry in entries]
-    stated = study.systems.get(pair[0])
-    code = id(stated) if stated and stated.code_digest else None
-    return study.task, pair[1], settings, digest(parts), code
+    system, observer = pair
+    settings = study.seed, study.tolerance, study.training, study.channels
+    stated = *settings, study.systems.get(system), study.dose if system else None
+    own = [part for _, part in own_parts(stated)] + [study] * (not is_ours(type(study)))
+    return study.task, observer, described((settings, study.imaging.get(system))), *map(id, own)

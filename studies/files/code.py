@@ -27,6 +27,8 @@ def read_code(name: str, folder: Path) -> Code:
     for earlier in _helpers:
         sys.modules.pop(earlier, None)
     before = set(sys.modules)
+    # Python would take a helper's bytecode for current after an edit within the same second.
+    writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         if file.is_file():  # from its text each time, so that an edit always counts
             module = module_from_spec(spec_from_loader(f"_study_{file.stem}", None))  # type: ignore[arg-type]
@@ -39,6 +41,7 @@ def read_code(name: str, folder: Path) -> Code:
         raise ValueError(f"{name} cannot be loaded: {failure(error, file)}") from error
     finally:
         sys.path.remove(beside)
+        sys.dont_write_bytecode = writes
     helpers = b""
     for new in sorted({module.__name__} | sys.modules.keys() - before):
         source = Path(getattr(sys.modules[new], "__file__", None) or "")

@@ -1,15 +1,18 @@
 """A study's output folder, in which neither earlier results nor finished work are lost."""
 
+import logging
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from idealobs.models.parts import is_ours
 from idealobs.studies.files.best import write_best
 from idealobs.studies.files.results import (
     RESULTS,
@@ -18,7 +21,8 @@ from idealobs.studies.files.results import (
     write_results,
     write_summary,
 )
-from idealobs.studies.files.study_file import stored_study
+from idealobs.studies.files.study_file import StudyFile, stored_study
+from idealobs.studies.fingerprints import unreadable_parts
 from idealobs.studies.results import run_study
 from idealobs.studies.runner import runner
 from idealobs.studies.search import Search
@@ -28,7 +32,10 @@ from idealobs.studies.verdict import Findings
 
 SUMMARY, REPORT, BEST = "summary.csv", "report.html", "best.toml"
 UNFINISHED, LOCK = ".unfinished", ".lock"
+OTHER = "a different study, or of another version of the software"
 ADVICE = "choose another folder, or replace it with --overwrite"
+
+log = logging.getLogger("idealobs")
 
 
 class Outcome(NamedTuple):
@@ -47,39 +54,78 @@ def run_into(
     folder already has them.
 
     Chunks are saved as they finish, so the same call carries on after any interruption. Nothing is
-    replaced until all the outputs are complete.
+    replaced until all the outputs are complete. A job that cannot be shown to be the one that made
+    the folder's results is computed again; if those differ, they are kept in `earlier-N`.
     """
     study = job if isinstance(job, Study) else job.first
     study.check()
-    folder = Path(folder or Path("results") / f"{study.name}-{job.fingerprint[:12]}")
+    fingerprint, certain = job.fingerprint, _settled_by_fingerprint(job)
+    folder = Path(folder or Path("results") / f"{study.name}-{fingerprint[:12]}")
     outputs = [SUMMARY, REPORT, *[BEST] * isinstance(job, Search), RESULTS]
-    finished = partial(_finished, folder, job.fingerprint, outputs, overwrite)
+    finished = partial(_finished, folder, fingerprint, outputs, overwrite, certain)
     if finished() and all((folder / name).exists() for name in outputs):
         return Outcome(folder, Findings(read_results(folder)), True)
 
     with _locked(folder):
         reused, work = finished(), folder / UNFINISHED  # again, now that no other run can change it
-        if reused:
-            results, outputs = (
-                read_results(folder),
-                [n for n in outputs if not (folder / n).exists()],
-            )
+        if computed := not reused:
+            results = _compute(job, fingerprint, work, client)
+            if not (certain or overwrite) and (folder / RESULTS).exists():
+                reused = _confirm_or_set_aside(results, folder)
         else:
-            _claim(work, job.fingerprint)
-            run = partial(run_study, job) if isinstance(job, Study) else job.run
-            try:
-                results = run(replace(runner(client), saved=work))
-            except ValueError:  # the study itself is at fault, so it must not hold the folder
-                if not any(work.glob("*.npz")):
-                    shutil.rmtree(work)
-                raise
+            results = read_results(folder)
         if isinstance(job, Search):
             study = job.comparison(results["search"]["best"].to_series().to_dict())
+        outputs = [name for name in outputs if not (reused and (folder / name).exists())]
         _write(findings := Findings(results), study, folder, outputs)
-        if not reused:
-            (work / job.fingerprint).unlink()
+        if computed:
+            (work / fingerprint).unlink()
             shutil.rmtree(work, ignore_errors=True)
     return Outcome(folder, findings, reused)
+
+
+def _settled_by_fingerprint(job: Study | Sweep | Search) -> bool:
+    """A search's own `build` function may do anything at the points that were not looked at."""
+    if isinstance(job, Sweep):
+        studies = [study for study in job.studies if isinstance(study, Study)]
+    else:
+        studies = [job if isinstance(job, Study) else job.first]
+    if parts := next(filter(None, map(unreadable_parts, studies)), None):
+        log.warning(
+            "Your Python code in %s cannot be shown to be unchanged from run to run, so each run "
+            "computes it from the start.",
+            ", ".join(parts[:3]),
+        )
+        return False
+    if isinstance(job, Search) and type(getattr(job.build, "__self__", None)) is not StudyFile:
+        return False
+    return is_ours(type(job))
+
+
+def _compute(job: Study | Sweep | Search, fingerprint: str, work: Path, client: Any) -> Any:
+    _claim(work, fingerprint)
+    run = partial(run_study, job) if isinstance(job, Study) else job.run
+    try:
+        return run(replace(runner(client), saved=work))
+    except ValueError:  # the study itself is at fault, so it must not hold the folder
+        if not any(work.glob("*.npz")):
+            shutil.rmtree(work)
+        raise
+
+
+def _confirm_or_set_aside(results: Any, folder: Path) -> bool:
+    """Whether the folder has these very results. If not, its outputs are copied to a new folder."""
+    with suppress(ValueError):
+        earlier = read_results(folder)
+        if earlier.attrs["fingerprint"] == results.attrs["fingerprint"] and earlier.equals(results):
+            return True
+    aside = next(path for k in count(1) if not (path := folder / f"earlier-{k}").exists())
+    aside.mkdir()
+    for name in RESULTS, SUMMARY, REPORT, BEST:
+        with suppress(FileNotFoundError):
+            shutil.copy2(folder / name, aside)
+    log.warning("These results differ from the folder's earlier ones, which are now in %s.", aside)
+    return False
 
 
 def redraw(folder: Path | str) -> Findings:
@@ -140,16 +186,19 @@ def _claim(work: Path, fingerprint: str) -> None:
         (work / fingerprint).touch()
 
 
-def _finished(folder: Path, fingerprint: str, outputs: list[str], overwrite: bool) -> bool:
-    """Whether the folder has these results. It is an error if it has any others."""
+def _finished(
+    folder: Path, fingerprint: str, outputs: list[str], overwrite: bool, certain: bool
+) -> bool:
+    """Whether the folder is known to have these results. It is an error if it has any others."""
     if folder.is_file():
         raise ValueError(f"{folder} is a file, not a folder")
     claims = [path.name for path in folder.glob(f"{UNFINISHED}/*") if not path.suffix]
     if overwrite or fingerprint in claims:
         return False
-    if not (present := [name for name in outputs if (folder / name).exists()]):
-        if claims:
-            raise ValueError(f"{folder} holds an unfinished run of a different study; {ADVICE}")
+    present = [name for name in outputs if (folder / name).exists()]
+    if claims and not (present and certain) and any(folder.glob(f"{UNFINISHED}/*.npz")):
+        raise ValueError(f"{folder} holds an unfinished run of {OTHER}; {ADVICE}")
+    if not present:
         return False
     if RESULTS not in present:
         raise ValueError(f"{folder} already has a {present[0]} of unknown origin; {ADVICE}")
@@ -159,5 +208,5 @@ def _finished(folder: Path, fingerprint: str, outputs: list[str], overwrite: boo
     except ValueError as error:
         raise ValueError(f"{folder} has a {RESULTS} that cannot be read; {ADVICE}") from error
     if found != fingerprint:
-        raise ValueError(f"{folder} holds the results of a different study; {ADVICE}")
-    return True
+        raise ValueError(f"{folder} holds the results of {OTHER}; {ADVICE}")
+    return certain

@@ -1,5 +1,6 @@
 """A real Dask scheduler and workers on loopback, which share no folder with the client."""
 
+import importlib
 import json
 import os
 import signal
@@ -14,7 +15,17 @@ import pytest
 import xarray as xr
 from distributed import Client
 
-from idealobs.studies import Runner, Search, StudyFile, Sweep, read_results, read_study, run_study
+from idealobs.models import KnownSignal, PymcObject, Task
+from idealobs.studies import (
+    Runner,
+    Search,
+    Study,
+    StudyFile,
+    Sweep,
+    read_results,
+    read_study,
+    run_study,
+)
 
 DASK, LOCAL = (
     Path(sys.executable).with_name("dask"),
@@ -61,6 +72,19 @@ def test_the_command_sends_the_studys_own_code(cluster, cli):
     assert cli("report", "here").exit_code == 0 and "left out" in Path(
         "here/report.html"
     ).read_text("utf-8")
+
+
+def test_workers_get_a_module_as_the_client_has_it(cluster, tmp_path, monkeypatch):
+    (tmp_path / "wide_helper.py").write_text("SD = 1.0")
+    (tmp_path / "wide.py").write_text(
+        "import pymc, wide_helper\ndef patients():\n    return pymc.Normal('x', 0, wide_helper.SD)"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    wide = importlib.import_module("wide")
+    task = Task.detection(PymcObject(function=wide.patients), KnownSignal(amounts={"x1": 1}))
+    study = Study(task=task, systems={}, cases=5, observers=["intrinsic"])
+    for wide.wide_helper.SD in 1.0, 2.0:
+        xr.testing.assert_identical(run_study(study, cluster[0]), run_study(study))
 
 
 def test_sweeps_and_searches_are_the_same(cluster, toy):

@@ -76,6 +76,29 @@ def test_a_changed_study_or_a_damaged_chunk_is_never_reused(cli, rated, toy):
     assert len(rated) == 6
 
 
+def test_any_damage_to_a_chunk_is_quietly_mended(tmp_path, rated, toy):
+    study = toy.changed(cases=256, observers=["intrinsic"])
+    whole = Runner(saved=tmp_path).rate(study, study.pairs)
+    paths = sorted(tmp_path.iterdir())
+    data, arrays = [path.read_bytes() for path in paths], dict(np.load(paths[0]))
+    np.savez(paths[0], **arrays | {"log_lr": arrays["log_lr"][..., :1]})
+    np.savez(paths[1], other=np.zeros(3))
+    paths[2].write_bytes(data[3])
+    paths[3].write_bytes(bytes(len(data[3])))
+    paths[4].write_bytes(data[4].replace(b"(1, 1, 64)", b"(1, 1,  1)"))
+    rated.clear()
+    xr.testing.assert_identical(Runner(saved=tmp_path).rate(study, study.pairs), whole)
+    assert len(rated) == 5
+
+    work, saved = chunks.Work(study, tuple(study.pairs)), Runner(saved=tmp_path)
+    job = work, work.spans[0]
+    path, chunk = saved._path(job), saved._load(job)
+    good = path.read_bytes()
+    for place in range(0, len(good), 3):
+        path.write_bytes(good[:place] + bytes([good[place] ^ 1 << place % 8]) + good[place + 1 :])
+        np.testing.assert_equal(saved._load(job) or chunk, chunk)
+
+
 def test_a_second_run_is_turned_away(cli):
     Path("a").mkdir()
     with FileLock("a/.lock"):

@@ -1,0 +1,104 @@
+"""The parts of a model at any depth: what they state, and which of them are a user's own code.
+
+Our own classes are settled by their parameters. A user's class or function may also depend on
+files, globals or other modules, which no checksum of its source or its output can rule out.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
+
+type Memo = dict[int, tuple[Any, Any]]  # by id: a value, kept alive, and what was made of it
+
+_SCALARS = (type(None), bool, int, float, str, bytes, range)
+_STORED_OPERATOR = type(aslinearoperator(np.zeros((1, 1))))
+
+
+def is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("idealobs.")
+
+
+def class_path(kind: type) -> str:
+    return f"{kind.__module__}:{kind.__qualname__}"
+
+
+def _is_data(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return not value.dtype.hasobject
+    return isinstance(value, _SCALARS) or type(value) is _STORED_OPERATOR
+
+
+def _children(value: Any) -> dict[Any, Any] | None:
+    if isinstance(value, BaseModel):
+        return {name: getattr(value, name) for name in type(value).model_fields}
+    if is_dataclass(value) and not callable(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, list | tuple):
+        return dict(enumerate(value))
+    return value if isinstance(value, dict) else None
+
+
+def own_parts(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each instance of a user's class and each model that holds a function, with its place."""
+    if _is_data(value):
+        return
+    children, kind = _children(value), type(value)
+    if children is None or any(callable(c) and not _is_data(c) for c in children.values()):
+        yield path, value
+        return
+    if not (is_ours(kind) or kind in (list, tuple, dict)):
+        yield path, value
+    for name, child in children.items():
+        yield from own_parts(child, f"{path}.{name}".lstrip("."))
+
+
+def has_own_code(value: Any) -> bool:
+    return any(own_parts(value))
+
+
+def described(value: Any, memo: Memo | None = None) -> str:
+    """A checksum of every class's name and every parameter, with all of each array."""
+    memo = {} if memo is None else memo
+    if isinstance(value, _SCALARS):
+        return repr(value.item() if isinstance(value, np.generic) else value)
+    if id(value) in memo:
+        return memo[id(value)][1]
+    summed = hashlib.sha256(class_path(type(value)).encode())
+    if type(value) is _STORED_OPERATOR:
+        summed.update(described(value.A, memo).encode())
+    elif sparse.issparse(value):
+        rows = value.tocsr()
+        summed.update(described((rows.shape, rows.data, rows.indices, rows.indptr)).encode())
+    elif _is_data(value):
+        summed.update(f"{value.dtype} {value.shape}".encode())
+        summed.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+    else:
+        for name, child in (_children(value) or {}).items():
+            summed.update(f"{described(name)}={described(child, memo)};".encode())
+    memo[id(value)] = value, summed.hexdigest()
+    return memo[id(value)][1]
+
+
+def renewed(value: Any, memo: Memo) -> Any:
+    """A copy that remembers nothing of what the user's code did before, such as a compiled form
+    of it. Parts without such code are shared."""
+    if id(value) not in memo:
+        if not (children := _children(value)) or not has_own_code(value):
+            return value
+        new = {name: renewed(child, memo) for name, child in children.items()}
+        changes = {name: child for name, child in new.items() if child is not children[name]}
+        if isinstance(value, BaseModel):
+            copy = value.model_copy(update=changes)
+        elif type(value) in (list, tuple, dict):
+            copy = type(value)(new if isinstance(value, dict) else new.values())
+        else:
+            ours = any(map(is_ours, type(value).__mro__)) and is_dataclass(value)
+            copy = replace(value, **changes) if ours else value
+        memo[id(value)] = value, copy
+    return memo[id(value)][1]
