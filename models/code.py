@@ -5,11 +5,13 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from types import FunctionType
 from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
 from idealobs.models.entry import path_from, read_named_file
+from idealobs.models.parts import described, has_own_code
 
 
 def failure(error: Exception, file: Path | None) -> str:
@@ -28,6 +30,13 @@ class Code:
     file: Path | None
     helpers: bytes = b""  # the source of the user's modules that it imported
 
+    def __eq__(self, other: object) -> bool:
+        """Two lambdas have one name, so it is the functions that are compared."""
+        return isinstance(other, Code) and _same(self.function, other.function)
+
+    def __hash__(self) -> int:
+        return hash(getattr(self.function, "__code__", None))
+
     def __call__(self, *arguments: Any, **parameters: Any) -> Any:
         try:
             return self.function(*arguments, **parameters)
@@ -37,6 +46,30 @@ class Code:
     @property
     def source(self) -> bytes:
         return self.helpers + (self.file.read_bytes() if self.file else self.name.encode())
+
+
+def _same(one: Any, other: Any, depth: int = 8) -> bool:
+    """The same object, equal data, or functions of one code whose surroundings are the same."""
+    if one is other:
+        return True
+    if not (depth and isinstance(one, FunctionType) and isinstance(other, FunctionType)):
+        return not has_own_code([one, other]) and described(one) == described(other)
+    ours, theirs = map(_surroundings, (one, other))
+    return (
+        one.__code__ == other.__code__
+        and ours.keys() == theirs.keys()
+        and all(_same(value, theirs[name], depth - 1) for name, value in ours.items())
+    )
+
+
+def _surroundings(function: FunctionType) -> dict[str, Any]:
+    names, codes = set(), [function.__code__]
+    for code in codes:
+        names.update(code.co_names)
+        codes += filter(inspect.iscode, code.co_consts)
+    found = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
+    defaults = {"": (function.__defaults__, function.__kwdefaults__)}
+    return found | dict(inspect.getclosurevars(function).nonlocals) | defaults
 
 
 def _code(value: Any, info: ValidationInfo) -> Code:

@@ -5,6 +5,7 @@ import inspect
 import os
 from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -69,13 +70,33 @@ class Entry(BaseModel):
 
     def changed(self, **values: Any) -> Self:
         """A checked copy with some parameters replaced."""
-        kind, kept = type(self), {}
+        state = self._own_state()
+        if state and described(state) != described(self._with()._own_state()):
+            raise ValueError(
+                f"a copy of this {type(self).__name__} would lose {', '.join(state)}; make a "
+                "setting a field, and a remembered value a cached_property"
+            )
+        return self._with(**values)
+
+    def _with(self, **values: Any) -> Self:
+        kind, kept, by_name = type(self), {}, self.model_config.get("validate_by_name")
         for name in self.model_fields_set - values.keys():
             if (key := kind.model_fields[name].alias or name) not in values:
-                kept[name if self.model_config.get("validate_by_name") else key] = getattr(
-                    self, name
-                )
+                kept[name if by_name else key] = getattr(self, name)
         return kind(**kept | values)
+
+    def _own_state(self) -> dict[str, Any]:
+        """What an instance of a user's class holds beside its fields."""
+        if is_ours(kind := type(self)):
+            return {}
+        base = next(base for base in kind.__mro__ if is_ours(base))
+        known = {*kind.model_fields, *self._remembered(), *base.__private_attributes__}  # type: ignore[attr-defined]
+        held = vars(self) | (self.__pydantic_private__ or {})
+        return {name: held[name] for name in sorted(held.keys() - known)}
+
+    def _remembered(self) -> set[str]:
+        found = ((name, inspect.getattr_static(type(self), name, None)) for name in vars(self))
+        return {name for name, attribute in found if isinstance(attribute, cached_property)}
 
     def resolved(self) -> Any:
         """The same model stated as plain arrays, with nothing left to fit or look up."""
@@ -91,9 +112,8 @@ class Entry(BaseModel):
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """With an `update`, nothing that was worked out from the old parameters is kept."""
         copy = super().model_copy(update=update, deep=deep)
-        for name in vars(copy).keys() - {*type(self).model_fields, *(update or ())}:
-            if update is not None:
-                del vars(copy)[name]
+        for name in () if update is None else copy._remembered():
+            del vars(copy)[name]
         return copy
 
     @classmethod
@@ -107,8 +127,8 @@ class Entry(BaseModel):
 
     def __getstate__(self) -> dict[str, Any]:
         """Private caches may hold compiled code, so they are made again after pickling."""
-        state = super().__getstate__()
-        return state | {"__dict__": {k: v for k, v in vars(self).items() if not k.startswith("_")}}
+        state, private = super().__getstate__(), {k for k in self._remembered() if k[0] == "_"}
+        return state | {"__dict__": {k: v for k, v in vars(self).items() if k not in private}}
 
     def __eq__(self, other: object) -> bool:
         return (

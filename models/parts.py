@@ -89,7 +89,7 @@ def renewed(value: Any, memo: Memo) -> Any:
     """A copy that remembers nothing of what the user's code did before, such as a compiled form
     of it. Parts without such code are shared."""
     if id(value) not in memo:
-        if not (children := _children(value)) or not has_own_code(value):
+        if (children := _children(value)) is None or not has_own_code(value):
             return value
         new = {name: renewed(child, memo) for name, child in children.items()}
         changes = {name: child for name, child in new.items() if child is not children[name]}

@@ -86,9 +86,9 @@ def _stated(value: Any) -> Any:
         if has_own_code(value):
             raise _Opaque
         return value
-    kind: Any = type(value)
+    kind = type(value)
     stock = kind.__module__.partition(".")[0] in ("pytensor", "pymc")
-    if not stock or getattr(sys.modules[kind.__module__], kind.__name__, None) is not kind:
+    if not (stock and getattr(sys.modules[kind.__module__], kind.__name__, None) == kind):
         raise _Opaque  # a user's own, or made at run time around their functions
     if is_dataclass(value):
         return class_path(kind), _stated(asdict(value))  # type: ignore[arg-type]
@@ -122,7 +122,7 @@ def _generator(part: Any) -> Any:
         raise _Opaque from None
 
 
-_TRACERS = {
+_TRACERS: dict[str, Any] = {
     "idealobs.models.custom:PymcObject": partial(_pymc, takes_object=False),
     "idealobs.models.custom:PymcSystem": partial(_pymc, takes_object=True),
     "idealobs.models.generator:Generator": _generator,

@@ -94,6 +94,8 @@ class Work:
             if groups[-1] and values + sum(held[k] for k in groups[-1]) > HELD_VALUES:
                 groups.append([])
             groups[-1].append(name)
+        if len(groups) == 1:
+            return {self: list(range(len(self.pairs)))}
         rows = [[k for k, pair in enumerate(self.pairs) if pair[0] in group] for group in groups]
         return {Work(study, tuple(self.pairs[k] for k in r), self.purpose): r for r in rows}
 

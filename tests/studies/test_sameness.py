@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import cloudpickle
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +15,7 @@ from scipy.sparse.linalg import LinearOperator
 from zoo_examples import example
 
 from idealobs import models as m
-from idealobs.models.parts import described, has_own_code
+from idealobs.models.parts import described, has_own_code, renewed
 from idealobs.models.traces import trace
 from idealobs.models.zoo import ZOO
 from idealobs.observers import SvdChannels
@@ -189,6 +190,19 @@ def test_a_subclass_at_any_depth_is_another_study(dual_energy):
     works, _ = Sweep(build, {"kept": [0.1, 0.9]})._plan()
     assert [pair for pair in works[1][0].pairs if pair[0]] == [p for p in studies[0].pairs if p[0]]
     assert Search(build, {"kept": (0.5, 0.1, 0.9)}).system == name
+
+
+def test_what_a_subclass_holds_beside_its_fields_is_never_dropped_in_silence():
+    class Noisy(m.GaussianNoise):
+        def __init__(self, gain=1, **values):
+            super().__init__(**values)
+            self._gain = gain * self.sd
+
+    assert Noisy(sd=2).changed(sd=3)._gain == 3
+    noise = Noisy(gain=5, sd=2)
+    assert renewed(noise, {})._gain == cloudpickle.loads(cloudpickle.dumps(noise))._gain == 10
+    with pytest.raises(ValueError, match="would lose _gain"):
+        noise.changed(sd=3)
 
 
 def test_a_fit_does_not_replace_a_subclass_with_its_own_physics():
