@@ -63,7 +63,8 @@ def _same(one: Any, other: Any, depth: int = 8) -> bool:
 
 
 def _surroundings(function: FunctionType) -> dict[str, Any]:
-    names, codes = set(), [function.__code__]
+    names: set[str] = set()
+    codes = [function.__code__]
     for code in codes:
         names.update(code.co_names)
         codes += filter(inspect.iscode, code.co_consts)

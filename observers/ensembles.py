@@ -90,7 +90,7 @@ class TextureEnsemble(TaskEnsemble):
         )
         starts = range(0, BACKGROUNDS, simulator.block)
         stacks = [measure(simulator.draw(0, k, k + simulator.block).x).astype("f4") for k in starts]
-        mean = sum(stack.mean(0, float) for stack in stacks) / len(stacks)
+        mean: Any = sum(stack.mean(0, float) for stack in stacks) / len(stacks)
         variance = sum(np.square(stack - mean).mean(0) for stack in stacks) / len(stacks)
         sd = np.sqrt(ndimage.gaussian_filter(variance, 3, mode="nearest")) + 1e-150
         # Without the taper, the edges would leak low frequencies over the whole spectrum.

@@ -85,7 +85,7 @@ def _payload(work: Work) -> bytes:
 def _own_modules(study: Any) -> list[ModuleType]:
     """The modules in the folders of the user's code, apart from installed ones."""
     parts = [part for _, part in own_parts(study) if isinstance(part, Entry)]
-    code = [type(part) for part in parts if not is_ours(type(part))]
+    code: list[Any] = [type(part) for part in parts if not is_ours(type(part))]
     code += [value.function for part in parts for _, value in part if isinstance(value, Code)]
     files = (getattr(inspect.getmodule(item), "__file__", None) or "notebook" for item in code)
     folders = tuple({f"{Path(file).absolute().parent}{os.sep}" for file in files})

@@ -57,7 +57,7 @@ def code_marks(value: Any) -> list[str]:
     return [trace(part) or getattr(part, "code_digest", "") for _, part in own_parts(value)]
 
 
-def fingerprint(study: "Study", memo: Memo | None = None) -> str:
+def fingerprint(study: Any, memo: Memo | None = None) -> str:
     own = [part for _, part in _own(study)]
     marks: list[Any] = list(map(trace, own))
     if not all(marks):
