@@ -49,7 +49,7 @@ def _samples(study: Study, findings: Findings) -> Iterator[Picture]:
         return
     first = findings.summary
     for axis, index in first_point(findings.results).items():
-        first = first[first[axis] == findings.results[axis].values[index]]
+        first = first[first[axis] == findings.results.to_dataset()[axis].values[index]]
     exact = first[first["observer"].isin(EXACT)].nlargest(MAX_PANELS, "auc")
     rows, cases = {}, int(np.clip(study.cases, *CASES))
     for system, observer, auc, se in exact[["system", "observer", "auc", "auc_se"]].to_numpy():
