@@ -57,8 +57,8 @@ def one_shot(
 def one_shot_test(
     ratings: Iterable[Any], truth: ArrayLike, minus: Iterable[Any] | None = None
 ) -> Estimate:
-    """`one_shot` with iMRMC's t test. Where the variance is not positive, Obuchowski and
-    Rockette's takes its place."""
+    """`one_shot` with iMRMC's t test. Where the variance is not positive, or with missing readers
+    too large to be possible, Obuchowski and Rockette's takes its place."""
     moments = _moments(ratings, truth, minus)
     return moments.test(*range(len(moments.means)))
 
@@ -142,12 +142,12 @@ class Moments:
     def test(self, *modalities: int) -> Estimate:
         value, variance = self.one_shot(*modalities)
         chosen, signs = list(modalities), np.array([1, -1])[: len(modalities)]
-        if variance <= 0:
+        # With missing readers, the estimate may also imply a correlation below −1.
+        unpaired = np.ptp(np.isnan(self.study.aucs[chosen]) * 1, 0).any()
+        most = np.sqrt(self.covariance[chosen, chosen].clip(0)).sum() ** 2 if unpaired else np.inf
+        if not 0 < variance <= most:
             usual = (self.study.mean if len(chosen) == 1 else self.study.difference)(*chosen)
             return Estimate(value, usual.variance, usual.df)
-        if (own := self.covariance[chosen, chosen]).min() > 0:
-            # With missing readers, the estimate may imply a correlation below −1.
-            variance = min(variance, float(np.sqrt(own).sum() ** 2))
         noise, least = 0.0, np.inf
         for component, weight in zip(self.components, self.weights, strict=True):
             block, dfs = component[np.ix_(chosen, chosen)], (1 / weight[chosen, chosen] - 1).round()

@@ -7,11 +7,12 @@ freedom are (R − 1) (variance / (s²/R))². Nothing in that needs the readers 
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import fdtri, ncfdtr, ndtr, ndtri
+from scipy.special import fdtrc, fdtri, ncfdtr, ndtr, ndtri
 
 from idealobs.observers.estimate import Estimate
 from idealobs.observers.influence import Covariance, Reading
@@ -91,6 +92,23 @@ class ReaderStudy:
         """The first modality's mean less the second's."""
         return self._estimate([first, second], fixed)
 
+    def all_equal(self, fixed: Fixed = None) -> tuple[float, float, float]:
+        """The F test that every modality has the same mean AUC: F, its denominator's degrees of
+        freedom, and p. Each mean square is the mean of those of the pairs of modalities."""
+        pairs, others = (
+            [list(p) for p in combinations(range(len(self.aucs)), 2)],
+            len(self.aucs) - 1,
+        )
+        tests = [
+            self._estimate(pair, "readers" if fixed == "readers" else "cases") for pair in pairs
+        ]
+        effect, spread = np.mean([(test.value**2, test.variance) for test in tests], 0)
+        shared = 0 if fixed else max(np.mean([self._shared(pair) for pair in pairs]), 0)
+        noise = spread**2 / min(test.df for test in tests) + shared**2 / self.case_df.min()
+        df = min(others * (spread + shared) ** 2 / noise, 1e12) if noise else 1e12
+        f = effect / (spread + shared) if spread + shared else np.inf if effect else 0
+        return float(f), float(df if df < 1e12 else np.inf), float(fdtrc(others, df, f))
+
     def for_reader(self, reader: int, *modalities: int) -> Estimate:
         """One reader's AUC in a modality, or the difference between two."""
         own, first, last = self.within[reader], modalities[0], modalities[-1]
@@ -109,7 +127,7 @@ class ReaderStudy:
         value = float(signs @ (np.nansum(aucs, 1) / counts))
         spread, reader_df = _reader_spread(aucs)
         if fixed == "cases":
-            if counts.max() < 2:
+            if self.aucs.shape[1] < 2 or (len(counts) == 2 and counts.max() < 2):
                 raise ValueError("with the cases fixed, the analysis needs two or more readers")
             return Estimate(value, spread, reader_df)
         whole = self.overall[np.ix_(modalities, modalities)] / np.outer(counts, counts)

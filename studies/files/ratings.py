@@ -1,28 +1,30 @@
 """Ratings from a table of scores, from a reader study's table, or from an iMRMC file."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from idealobs.studies.errors import place
+from idealobs.studies.files.rating_columns import (
+    IDS,
+    INDEPENDENT,
+    MANY_GROUPS,
+    ROLES,
+    Columns,
+    combined,
+    groups,
+    numbered,
+)
+from idealobs.studies.files.rating_rows import MAX_MODALITIES, Factor, Rows
 from idealobs.studies.files.table import Table, read_table
 from idealobs.studies.ratings import Ratings
 
-MAX_SERIES = 200  # score columns, or readers times modalities
-MAX_CELLS = 100_000_000
 BEGIN_DATA = re.compile(r"begin\s+data\b.*", re.I)
-ROLES = {
-    role: re.compile(rf"({names})[ _.]?(id|no|nr|number|name)?", re.I)
-    for role, names in {
-        "truth": r"(ground[ _]?)?truth|label|class|outcome|target|y[ _]?true|status|diagnosis",
-        "reader": "reader|observer|rater|radiologist|clinician",
-        "case": "case|image|patient|subject|sample|row|index|id|mrn|accession|#|",
-        "modality": "modality|treatment",
-        "score": "score|rating",
-    }.items()
-}
+IMRMC = ("reader", "case", "modality", "score")
 CLASSES = [  # (negative, positive), where nobody would mean the reverse
     *[("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y"), ("h0", "h1")],
     *[("absent", "present"), ("negative", "positive"), ("neg", "pos"), ("-", "+")],
@@ -30,53 +32,160 @@ CLASSES = [  # (negative, positive), where nobody would mean the reverse
 
 
 def read_ratings(
-    path: Path | str, truth: str | None = None, positive: str | None = None
+    path: Path | str,
+    truth: str | None = None,
+    positive: str | None = None,
+    *,
+    reader: str | None = None,
+    modality: str | None = None,
+    case: str | None = None,
+    cluster: str | None = None,
+    score: Sequence[str] = (),
 ) -> Ratings:
-    """`truth` is a column's name or number, and `positive` the value in it that marks H1."""
+    """`positive` is the value of the truth that marks H1. The others each give a column, by name
+    or number, where its own name does not say what it is. Rows with one value of `cluster` are not
+    independent; `"none"` says that all are."""
+    roles = {"truth": truth, "reader": reader, "modality": modality, "case": case}
+    given: dict[str, Sequence[str]] = {
+        role: [] if name is None else [name]
+        for role, name in (roles | {"cluster": cluster}).items()
+    }
+    given["score"] = [score] if isinstance(score, str) else score
+    stated = {name.casefold() for names in given.values() for name in names}
     with place(path):
         table = read_table(Path(path), after=BEGIN_DATA)
-        if _is_imrmc(table):
-            return _imrmc(table, positive)
+        if layout := _imrmc_layout(table):
+            if stated - {INDEPENDENT}:
+                raise ValueError("the columns of an iMRMC file are fixed, and cannot be chosen")
+            return _imrmc(table, layout, positive)
         table = table.with_header().named_by(
-            lambda name: (
-                name.casefold() == (truth or "").casefold()
-                or any(role.fullmatch(name) for role in ROLES.values())
-            )
+            lambda name: name.casefold() in stated or any(r.fullmatch(name) for r in ROLES.values())
         )
-        names = table.names or [f"column {k + 1}" for k in table.cells.columns]
-        roles = {r: [k for k, n in enumerate(names) if p.fullmatch(n)] for r, p in ROLES.items()}
-        column = _truth_column(table, names, truth, roles["truth"])
-        present = _is_positive(table.labels(column), positive, f"the column {names[column]!r}")
-        labels = {k for role in ("reader", "case", "modality") for k in roles[role]}
-        scores = [k for k in table.numeric if k != column and k not in labels]
-        if roles["reader"] or roles["modality"]:
-            if named := [k for k in roles["case"] if names[k].casefold().startswith("case")]:
-                roles["case"] = named  # a row number may stand beside it
-            if len(roles["case"]) != 1 or len(scores := roles["score"] or scores) != 1:
-                raise ValueError("a reader study needs one column named case, and one of scores")
-            rows = _rows(table, *(roles[r] for r in ("reader", "case", "modality")), scores)
-            return _crossed(rows, pd.Series(present, rows["case"].to_numpy()))
-        if not 0 < len(scores) <= MAX_SERIES:
-            raise ValueError(
-                f"there must be 1 to {MAX_SERIES} columns of scores, not {len(scores)}"
+        columns = Columns(table, given)
+        where = f"the column {columns.names[columns.truth]!r}"
+        present = _is_positive(table.labels(columns.truth), positive, where)
+        return (_long if columns.of("reader", "modality") else _wide)(columns, present)
+
+
+def _wide(columns: Columns, present: np.ndarray) -> Ratings:
+    """A row for each case, and a column for each score."""
+    names, scores, clusters, remarks = columns.names, columns.numeric, None, []
+    if (column := columns.clusters(present)) is not None:
+        clusters, remarks = _clusters(columns, column)
+        factors, parts = columns.factors(clusters), columns.of("part")
+        unknown = [k for k in factors if k not in parts]
+        if unknown and "cluster" not in columns.chosen:
+            raise _question(columns, column, unknown, f", give --cluster {names[column]!r}")
+        scores = [k for k in scores if k not in factors]
+    elif not columns.independent:
+        texts = (k for k in columns.labels if k not in scores)
+        if some := [
+            k for k in texts if MANY_GROUPS <= groups(columns.codes(k, True)) < len(present)
+        ]:
+            remarks = [
+                f"Rows are taken to be independent, though values recur in {columns.listed(some)}. "
+                "If those are patients, name the column with --cluster."
+            ]
+    if not 0 < len(scores) <= MAX_MODALITIES:
+        raise ValueError(
+            f"there must be 1 to {MAX_MODALITIES} columns of scores, not {len(scores)}"
+        )
+    if columns.table.names:
+        columns.table.columns([names[k] for k in scores])  # two of one name fail here
+    values = columns.table.numbers(scores, infinite=True, missing=True).T
+    rated = ~np.isnan(values).all(1) | np.isnan(values).all()  # R writes a spare column as NA
+    scores, values = [k for k, kept in zip(scores, rated, strict=True) if kept], values[rated]
+    ignored = [name for k, name in enumerate(names) if k != columns.truth and k not in scores]
+    if clusters is not None and not remarks:
+        clusters = None
+    modalities = [names[k] for k in scores]
+    return Ratings(present, values[:, None], modalities, [], ignored, clusters, remarks)
+
+
+def _clusters(
+    columns: Columns, column: int, rows: slice | np.ndarray = slice(None)
+) -> tuple[np.ndarray, list[str]]:
+    """The cluster of each of these rows, which are cases, and a remark if any of them share one."""
+    if (empty := columns.table.labels(column, True) == "").any():
+        raise ValueError(
+            f"line {empty.idxmax()}: the column {columns.names[column]!r} is empty; fill it in, or "
+            f"if the rows are independent, give --cluster {INDEPENDENT}"
+        )
+    codes = columns.codes(column)[rows]
+    remark = (
+        f"The {len(codes):,} cases form {groups(codes):,} clusters by the column "
+        f"{columns.names[column]!r}, and the errors allow for that."
+    )
+    return codes, [remark] * (groups(codes) < len(codes))
+
+
+def _question(columns: Columns, column: int, factors: list[int], otherwise: str) -> ValueError:
+    return ValueError(
+        f"each value of {columns.names[column]!r} has several rows, which differ in "
+        f"{columns.listed(factors)}; say which column is which, with --reader and --modality (or "
+        f"have them named modality and reader), or if they are parts of one patient{otherwise}"
+    )
+
+
+def _long(columns: Columns, present: np.ndarray) -> Ratings:
+    """A row for each rating."""
+    table, size = columns.table, len(present)
+    reader, modality = (
+        Factor(np.zeros(size, int), unnamed) if k is None else Factor.of(table.labels(k))
+        for k, unnamed in ((columns.one("reader"), []), (columns.one("modality"), ["modality"]))
+    )
+    case, patient, factors = _cases(columns, combined(reader.codes, modality.codes), present)
+    first = np.unique(case, return_index=True)[1]
+    lines = table.cells.index.to_numpy()
+    _check_truth(present, first[case], lines)
+    scores = columns.of("score") or [k for k in columns.numeric if k not in factors]
+    side_by_side = "score" in columns.chosen and not columns.of("modality")
+    if not scores or (len(scores) > 1 and not side_by_side):
+        raise ValueError(
+            "say which column has the scores, with --score, which may be repeated if each modality "
+            f"has a column: {columns.listed(scores or columns.others)}"
+        )
+    if (count := len(scores)) > 1:
+        modality = Factor(np.arange(count).repeat(size), [columns.names[k] for k in scores])
+        reader = reader._replace(codes=np.tile(reader.codes, count))
+    values = table.numbers(scores, infinite=True, missing=True).T.ravel()
+    rows = Rows(np.tile(lines, count), modality, reader, np.tile(case, count), values)
+    clusters, remarks = (None, []) if patient is None else _clusters(columns, patient, first)
+    ratings = rows.ratings(present[first], clusters if remarks else None)
+    return replace(ratings, remarks=remarks + ratings.remarks)
+
+
+def _cases(
+    columns: Columns, reading: np.ndarray, present: np.ndarray
+) -> tuple[np.ndarray, int | None, list[int]]:
+    """Each row's case, the column of its patient, and other columns that tell cases apart."""
+    patients = columns.of("cluster") or columns.of("patient")
+    if not (ids := [*patients[:1], *columns.of("case")[:1]] or columns.of(*IDS, "row")[:1]):
+        raise ValueError("say which column is the case, with --case")
+    columns.one("case")
+    case, used, size = combined(*map(columns.codes, ids)), [], len(reading)
+    coarsest = None if columns.independent else ids[0]
+    for k in columns.of("id", "image", "part"):  # such as a patient's lesions
+        if k not in ids and groups(reading, case) < size:
+            case, used = combined(case, columns.codes(k)), [*used, k]
+    if groups(key := combined(reading, case)) < size:
+        factors = columns.factors(key)
+        if factors and "cluster" not in columns.chosen:
+            raise _question(
+                columns, ids[-1], factors, f", give --cluster {columns.names[ids[0]]!r}"
             )
-        if table.names:
-            table.columns([names[k] for k in scores])  # two of one name fail here
-        values = table.numbers(scores, infinite=True).T
-        ignored = [name for k, name in enumerate(names) if k != column and k not in scores]
-        return Ratings(present, values[:, None], [names[k] for k in scores], [], ignored)
+        if factors or (patients and not columns.independent and not columns.of("case")):
+            # Within a cluster, the errors do not depend on which rows are matched.
+            turn = pd.Series(key).groupby(combined(key, present)).cumcount().to_numpy()
+            case, used = combined(case, present, turn), used + factors
+    return case, coarsest, used
 
 
-def _truth_column(table: Table, names: list[str], given: str | None, named: list[int]) -> int:
-    if given is not None:
-        if given.isdecimal() and given not in names and int(given) - 1 in table.cells.columns:
-            return list(table.cells.columns).index(int(given) - 1)
-        return table.columns([given])[0]
-    found = named or [k for k in range(len(names)) if table.labels(k, True).nunique() == 2]
-    if len(found) != 1:
-        choices = [names[k] for k in found] or names
-        raise ValueError(f"say which column is the truth, with --truth: {', '.join(choices)}")
-    return found[0]
+def _check_truth(present: np.ndarray, first: np.ndarray, lines: np.ndarray) -> None:
+    """`first` is the first row of each row's case."""
+    if (torn := present != present[first]).any():
+        row = torn.argmax()
+        raise ValueError(f"lines {lines[first[row]]} and {lines[row]} give one case both truths")
 
 
 def _canonical(value: str) -> str:
@@ -102,57 +211,39 @@ def _is_positive(labels: pd.Series, positive: str | None, where: str) -> np.ndar
     return (np.array(values) == chosen)[codes]
 
 
-def _truth_rows(table: Table) -> pd.Series:
-    return table.cells.iloc[:, 0].str.casefold().isin(["truth", "-1"])
-
-
-def _is_imrmc(table: Table) -> bool:
-    """It has the marker, or is the R package's data frame saved as a table."""
-    if any(map(BEGIN_DATA.fullmatch, table.preamble.splitlines())):
-        return True
-    return table.cells.shape[1] == 4 and table.cells.iloc[:, 0].str.casefold().eq("truth").any()
-
-
-def _imrmc(table: Table, positive: str | None) -> Ratings:
-    """Rows of reader, case, modality and score. The reader `truth`, or −1, gives the classes."""
-    if table.cells.shape[1] != 4:
+def _imrmc_layout(table: Table) -> list[int]:
+    """The columns of the reader, case, modality and score, if the file has iMRMC's marker or is the
+    R package's data frame saved as a table, with or without its row names."""
+    filled = [k for k in range(table.cells.shape[1]) if any(table.labels(k, True))]
+    marked = any(map(BEGIN_DATA.fullmatch, table.preamble.splitlines()))
+    if len(filled) == 4 or (len(filled) == 5 and table.labels(filled[0], True).is_unique):
+        names = table.names or [""] * table.cells.shape[1]
+        named = [k for role in IMRMC for k in filled if ROLES[role].fullmatch(names[k])]
+        layout = named if len(named) == 4 else filled[-4:]
+        readers = {name.casefold() for name in table.labels(layout[0], True).unique()}
+        with_truth = any(map(ROLES["truth"].fullmatch, names))
+        if marked or "truth" in readers or ("-1" in readers and layout is named and not with_truth):
+            return layout
+    if marked:
         raise ValueError("each row of an iMRMC file must be reader, case, modality, score")
-    if not (marked := _truth_rows(table).to_numpy()).any() or marked.all():
+    return []
+
+
+def _imrmc(table: Table, layout: list[int], positive: str | None) -> Ratings:
+    """The reader `truth`, or −1, gives the classes."""
+    reader, case, modality, score = layout
+    marked = table.labels(reader).str.casefold().isin(["truth", "-1"]).to_numpy()
+    if not marked.any() or marked.all():
         raise ValueError("an iMRMC file needs ratings, and rows of the reader 'truth' or -1")
     known, rated = table.rows(marked), table.rows(~marked)
-    present = _is_positive(known.labels(3), positive, "the truth")
-    return _crossed(
-        _rows(rated, [0], [1], [2], [3]), pd.Series(present, known.labels(1).to_numpy())
-    )
-
-
-def _rows(table: Table, *columns: list[int]) -> pd.DataFrame:
-    roles = zip(("reader", "case", "modality"), columns, strict=False)
-    labels = {role: table.labels(found[0]) if found else role for role, found in roles}
-    return pd.DataFrame(labels).assign(score=table.numbers(columns[3], infinite=True)[:, 0])
-
-
-def _crossed(rows: pd.DataFrame, present: pd.Series) -> Ratings:
-    """`present` is indexed by case. Labels that differ only in letter case are the same."""
-    by_case = present.groupby(present.index.str.casefold(), sort=False)
-    if (torn := by_case.nunique() > 1).any():
-        raise ValueError(f"the case {torn.idxmax()!r} is given both truths")
-    truth, keys = by_case.first(), rows.drop(columns="score").apply(lambda c: c.str.casefold())
-    hint = "; a column of modalities must be named modality" * (
-        set(keys["modality"]) == {"modality"}
-    )
-    for bad, problem in [
-        (keys.duplicated(), f"repeats an earlier reader, case and modality{hint}"),
-        (~keys["case"].isin(truth.index), "rates a case that has no truth"),
-    ]:
-        if bad.any():
-            raise ValueError(f"line {bad.idxmax()} {problem}")
-    codes = [pd.factorize(keys[role])[0] for role in ("modality", "reader")]
-    modalities, readers = (list(rows[r][~keys[r].duplicated()]) for r in ("modality", "reader"))
-    if (series := len(modalities) * len(readers)) > 10 * MAX_SERIES or series * len(
-        truth
-    ) > MAX_CELLS:
-        raise ValueError(f"{len(readers)} readers of {len(modalities)} modalities are too many")
-    scores = np.full((len(modalities), len(readers), len(truth)), np.nan)
-    scores[*codes, truth.index.get_indexer(keys["case"])] = rows["score"]
-    return Ratings(truth.to_numpy(), scores, modalities, readers, [])
+    present = _is_positive(known.labels(score), positive, "the truth")
+    cases = numbered(pd.concat([known.labels(case), rated.labels(case)]))
+    stated, cases = np.split(cases, [len(present)])
+    first = np.unique(stated, return_index=True)[1]
+    _check_truth(present, first[stated], known.cells.index.to_numpy())
+    lines = rated.cells.index.to_numpy()
+    if (unknown := cases >= len(first)).any():
+        raise ValueError(f"line {lines[unknown.argmax()]} rates a case that has no truth")
+    values = rated.numbers([score], infinite=True, missing=True)[:, 0]
+    factors = Factor.of(rated.labels(modality)), Factor.of(rated.labels(reader))
+    return Rows(lines, *factors, cases, values).ratings(present[first])

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from simulated_ratings import cluster_coverage, rejections, roe_metz
 from sklearn.metrics import roc_auc_score
 
 from idealobs.observers import ReaderStudy, mrmc, one_shot, one_shot_test, roc
@@ -115,3 +116,33 @@ def test_tiny_studies_with_gaps_always_have_an_interval():
             low, high = test.interval()
             assert low < test.value < high and 0 < test.p <= 1
     assert negative
+
+
+def test_the_f_test_of_three_modalities_is_the_two_way_analysis_of_variance():
+    ratings, truth = simulated(0)
+    study = ReaderStudy.of(np.concatenate([ratings, simulated(1)[0][:1]]), truth)
+    aucs = study.aucs
+    ms_tr = np.square(aucs - aucs.mean(0) - aucs.mean(1)[:, None] + aucs.mean()).sum() / 6
+    f = 4 * aucs.mean(1).var(ddof=1) / ms_tr
+    assert study.all_equal("cases") == pytest.approx((f, 6, stats.f.sf(f, 2, 6)))
+    for fixed in None, "readers":
+        two = ReaderStudy.of(ratings, truth)
+        assert two.all_equal(fixed)[2] == pytest.approx(two.difference(fixed=fixed).p)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("readers", "gaps"), [(3, "none"), (5, "both"), (10, "both")])
+def test_a_roe_metz_null_is_seldom_rejected(readers, gaps):
+    assert 0.025 < rejections(2000, readers, gaps=gaps) <= 0.065
+
+
+@pytest.mark.slow
+def test_power_from_a_large_pilot_is_the_rate_of_rejection():
+    pilot = ReaderStudy.of(*roe_metz(np.random.default_rng(0), 200, "HL", 2000, shift=0.5))
+    power = pilot.power(5, 100, pilot.difference().value)
+    assert power == pytest.approx(rejections(1000, 5, "HL", shift=0.5), abs=0.08)
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_intervals_cover_for_uneven_clusters(mixed):
+    assert cluster_coverage(300, 30, 0.94, uneven=True, mixed=mixed) >= 0.9

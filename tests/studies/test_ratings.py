@@ -77,7 +77,7 @@ def test_ties_count_a_half_and_nothing_is_flipped(tmp_path, text):
         (CLEAN.replace("\n2,", "\n#2,"), [], "line 3 starts with #"),
         (CLEAN.replace("\n", "\nP", 6).replace("P1", "#P1"), [], "line 2 starts with #"),
         ("reader,case,truth,recon,score\nA,1,0,x,1\nA,2,1,x,2\nA,1,0,y,3\n", [], "named modality"),
-        (CLEAN.replace("0.25", "NA"), [], "line 3, column 4: 'NA'"),
+        (CLEAN.replace("0.25", "high"), [], "line 3, column 4: 'high'"),
         (CLEAN.replace("3,0,", "3,,"), [], "line 4, column 2: the cell is empty"),
         (CLEAN.replace("a,b", "a,A"), [], "more than once"),
         (
@@ -142,6 +142,6 @@ def test_a_million_cases_without_pymc(tmp_path):
         "assert not {'pymc', 'jax'} & set(sys.modules)"
     )
     printed = subprocess.check_output(
-        [sys.executable, "-c", check, "roc", tmp_path / "r.csv"], text=True
+        [sys.executable, "-c", check, "roc", tmp_path / "r.csv", "--out", tmp_path / "o"], text=True
     )
     assert f"{roc_auc_score(truth, score):.6f}" in printed

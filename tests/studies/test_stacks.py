@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pydicom
 import pytest
 import SimpleITK as sitk
@@ -86,9 +87,15 @@ def test_the_command_and_its_refusals(cli):
         "dog,count=2,first_per_pixel=0.05",
         "--plot",
         "o.png",
+        "--out",
+        "o",
     )
+    summary, pairs = pd.read_csv("o/summary.csv"), pd.read_csv("o/differences.csv")
+    assert all(f"{value:.6f}" in result.stdout for value in [*summary["auc_se"], *pairs["p"]])
+    assert f"{summary['auc'][0]:.6f}" in Path("o/report.html").read_text("utf-8")
     assert "cho - hotelling" in result.stdout and "All 40 + 40 images" in result.stderr
     for words, message in [
+        (["a.npy", "p.npy", "--out", "o"], "--overwrite"),
         (["twice.npy", "p.npy"], "copies of training images"),
         (["last.npy", "p.npy"], "along the last axis"),
         (["a.npy", "p.npy", "--roi", "2,2,12"], "does not lie within"),
