@@ -30,7 +30,7 @@ def slices() -> None:
     kinds = (0, "blur"), (0.6, "blur"), (0.94, "blur"), (0.94, "tail")
     for count, kind in [(10, kinds[0]), *product((40, 100, 200), kinds)]:
         (signal, share), (noise, _) = (slice_coverage(400, count, *kind, c) for c in (0.35, 0))
-        row(count, *kind, f"{signal:.1%}", f"{noise:.1%}", f"{share:.0%}")
+        row(count, *kind, *(f"{rate:.1%}".replace("nan%", "") for rate in (signal, noise, share)))
 
 
 if __name__ == "__main__":

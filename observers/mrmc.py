@@ -105,7 +105,7 @@ class Moments:
         # both), first for any two readers and then for one reader with that same reader.
         shape, classes = (2, len(scores)), (~present, present)
         sums, own = np.zeros((2, 4, *shape, len(scores)))
-        totals = [np.zeros((*shape, size)) for size in (1, *map(np.count_nonzero, classes))]
+        totals = [np.zeros((*shape, size)) for size in (1, *(int(k.sum()) for k in classes))]
         rated = ~np.isnan(scores) & ~np.isnan(study.aucs)[..., None]
         for reader in readings:
             parts = [np.zeros_like(total) for total in totals]
@@ -146,7 +146,7 @@ class Moments:
         unpaired = np.ptp(np.isnan(self.study.aucs[chosen]) * 1, 0).any()
         most = np.sqrt(self.covariance[chosen, chosen].clip(0)).sum() ** 2 if unpaired else np.inf
         if not 0 < variance <= most:
-            usual = (self.study.mean if len(chosen) == 1 else self.study.difference)(*chosen)
+            usual = self.study.estimate(chosen)
             return Estimate(value, usual.variance, usual.df)
         noise, least = 0.0, np.inf
         for component, weight in zip(self.components, self.weights, strict=True):

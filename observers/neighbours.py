@@ -14,6 +14,9 @@ from idealobs.observers.sample_ensemble import blocks, residual_products
 BINS = (1, 4, 16, 64)  # pixels a side: anatomy may be shared where the noise is not
 MAX_IMAGES, MAX_PRODUCTS = 1000, 5e9
 CLEAR, LASTING = 3.5, 2  # standard errors: to find any correlation, and to follow it further
+NEGLIGIBLE = 0.05  # a correlation
+LEAK = 0.1  # standard errors of the AUC
+MARGIN = 1.45  # a short stack hides the end of a long correlation
 SPANS_A_COSINE = 2.5
 
 
@@ -29,13 +32,28 @@ class Neighbours(NamedTuple):
     def of(cls, stacks: Sequence[np.ndarray]) -> "Neighbours":
         """From each class's (image, region, row, column), at the scale where it is strongest."""
         sizes = [size for size in BINS if size == 1 or 2 * size <= min(stacks[0].shape[2:])]
-        found = [_correlations([_binned(stack, size) for stack in stacks]) for size in sizes]
-        return cls(
-            float(max(lags[:1].sum() for lags in found)),
-            # A slow drift never dies out, and must not take all the training images.
-            min(max(map(len, found)), min(map(len, stacks)) // 4),
-            float(max(1 + 2 * lags.sum() for lags in found)),
-        )
+        count, correlation, gap, span = min(map(len, stacks)), 0.0, 0, 1.0
+        for size in sizes:
+            binned = [_binned(stack, size) for stack in stacks]
+            lags, pixels = _correlations(binned)
+            if not len(lags):
+                continue
+            correlation, span = max(correlation, lags[0]), max(span, 1 + 2 * lags.sum())
+            gap = max(gap, min(int((lags > NEGLIGIBLE).sum()), count // 4))
+            if len(stacks[0]) == len(stacks[1]):  # what the classes share leaves the template
+                lags, pixels = _correlations([np.subtract(*binned, dtype=np.float32)])
+            gap = max(gap, _safe_gap(lags, pixels, count))
+        return cls(float(correlation), gap, float(span))
+
+
+def _safe_gap(lags: np.ndarray, pixels: float, count: int) -> int:
+    """A template holds its training images' noise, and finds it again in their neighbours.
+
+    Over many pixels even a faint correlation adds up to a false signal. With g images left out,
+    that is Σ (k − g) ρ_k √pixels / (span · count / 2) standard errors, over the lags k > g.
+    """
+    leak = lags[::-1].cumsum().cumsum() * np.sqrt(pixels) / (1 + 2 * lags.sum()) / (count / 2)
+    return int(MARGIN * (leak > LEAK).sum())
 
 
 def _binned(stack: np.ndarray, size: int) -> np.ndarray:
@@ -50,8 +68,9 @@ def _binned(stack: np.ndarray, size: int) -> np.ndarray:
     return sums.reshape(len(stack), -1, size).sum(2)
 
 
-def _correlations(stacks: list[np.ndarray]) -> np.ndarray:
-    """At the lags 1, 2, … up to the last at which there clearly is any.
+def _correlations(stacks: list[np.ndarray]) -> tuple[np.ndarray, float]:
+    """At the lags 1, 2, … up to the last at which there clearly is any; and the number of
+    independent pixels that an image is worth.
 
     They come from the distances between images, which do not depend on a stack's unknown mean.
     """
@@ -65,10 +84,10 @@ def _correlations(stacks: list[np.ndarray]) -> np.ndarray:
     for _ in range(4):
         apart = np.average(means[len(found) :], weights=counts[len(found) :])
         if (excess := apart - means)[0] <= CLEAR * errors[0] + 1e-9 * apart:
-            return np.zeros(0)
+            return np.zeros(0), 0
         lasting = excess > LASTING * errors * np.sqrt(1 + found.sum())
         found = excess[: 1 + np.cumprod(lasting[1 : count // 2]).sum()] / apart
-    return found
+    return found, 2 * apart**2 / max(scatter, 1e-9 * apart**2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,13 +104,15 @@ class StackRoc(Roc):
         placements = []
         for values in curve.placements:
             count = len(values)
-            if neighbours.gap:
+            if neighbours.span > 1:
                 count = min(count, 1 + max(round(count / neighbours.span / SPANS_A_COSINE), 1))
             slow = dct(values, norm="ortho")[:count] * np.sqrt(count / len(values))
-            slow[1:] *= np.sqrt(1 + cross_validated)
+            # What each cosine loses if the correlation falls off exponentially, the usual worst.
+            lost = (np.pi * np.arange(1, count) / len(values)) ** 2 * (neighbours.span**2 - 1) / 4
+            slow[1:] *= np.sqrt((1 + lost) * (1 + cross_validated))
             placements.append(idct(slow, norm="ortho"))
         counts, df = np.array([len(values) for values in placements]), np.inf
-        if neighbours.gap or cross_validated:
+        if neighbours.span > 1 or cross_validated:
             df = float((1 / counts).sum() ** 2 / (1 / counts**2 / (counts - 1)).sum())
         known = {one.name: getattr(curve, one.name) for one in fields(curve)}
         known |= {"se": standard_error(*placements), "placements": tuple(placements)}

@@ -86,11 +86,11 @@ class ReaderStudy:
 
     def mean(self, modality: int = 0, fixed: Fixed = None) -> Estimate:
         """The readers' mean AUC. It stands for other readers and cases, unless one is `fixed`."""
-        return self._estimate([modality], fixed)
+        return self.estimate([modality], fixed)
 
     def difference(self, first: int = 0, second: int = 1, fixed: Fixed = None) -> Estimate:
         """The first modality's mean less the second's."""
-        return self._estimate([first, second], fixed)
+        return self.estimate([first, second], fixed)
 
     def all_equal(self, fixed: Fixed = None) -> tuple[float, float, float]:
         """The F test that every modality has the same mean AUC: F, its denominator's degrees of
@@ -100,7 +100,7 @@ class ReaderStudy:
             len(self.aucs) - 1,
         )
         tests = [
-            self._estimate(pair, "readers" if fixed == "readers" else "cases") for pair in pairs
+            self.estimate(pair, "readers" if fixed == "readers" else "cases") for pair in pairs
         ]
         effect, spread = np.mean([(test.value**2, test.variance) for test in tests], 0)
         shared = 0 if fixed else max(np.mean([self._shared(pair) for pair in pairs]), 0)
@@ -119,9 +119,11 @@ class ReaderStudy:
         df = min(self.case_df[first, reader], self.case_df[last, reader])
         return Estimate(float(value), float(variance), float(df))
 
-    def _estimate(self, modalities: Sequence[int], fixed: Fixed) -> Estimate:
+    def estimate(self, modalities: Sequence[int], fixed: Fixed = None) -> Estimate:
+        """The `mean` of one modality, or the `difference` of two."""
         if fixed not in (None, "readers", "cases"):
             raise ValueError(f"readers or cases may be fixed, not {fixed!r}")
+        modalities = list(modalities)
         aucs, signs = self.aucs[modalities], np.array([1, -1])[: len(modalities)]
         counts = (~np.isnan(aucs)).sum(1)
         value = float(signs @ (np.nansum(aucs, 1) / counts))
@@ -169,7 +171,7 @@ class ReaderStudy:
         gaps = self.aucs[modalities[0]] - self.aucs[modalities[1]]
         if len(both := np.flatnonzero(~np.isnan(gaps))) < 2:
             raise ValueError("power needs a pilot in which two readers rated both modalities")
-        own = np.mean([self.for_reader(reader, *modalities).variance for reader in both])
+        own = np.mean([self.for_reader(int(reader), *modalities).variance for reader in both])
         shared, scale = min(max(self._shared(list(modalities)), 0), own), self.cases / cases
         interaction = 0 if fixed == "readers" else max(gaps[both].var(ddof=1) - own + shared, 0)
         spread = (interaction + scale * (own - shared)) / readers

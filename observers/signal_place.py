@@ -6,9 +6,12 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import ndtr, stdtrit
 
+from idealobs.observers.sample_ensemble import outputs
+
 SCALES = (1, 2, 4, 8, 16)
-NOISE_IMAGES = 12  # of a class
+NOISE_IMAGES, NOISE_PIXELS = 12, 1_000_000  # of a class, whichever is more, map the variance
 CLEAR_PEAK = 6  # standard errors, which noise alone does not reach anywhere in an image
+CONFIRMED = 5  # the same, with the variance at the peak from all the images
 POOLED = 4  # a blob's variance is also averaged over so many of its own widths
 POOLED_BLOBS = 10  # fewer than are independent in that area
 
@@ -19,8 +22,8 @@ def signal_place(absent: np.ndarray, present: np.ndarray) -> tuple[float, float]
     Among thousands of pixels, a few images give some a tiny variance by chance. So no pixel's
     variance is taken to be below that of its surroundings.
     """
-    stacks = absent, present
-    noise = [stack[:NOISE_IMAGES] - stack[:NOISE_IMAGES].mean(0, dtype=float) for stack in stacks]
+    stacks, count = (absent, present), max(NOISE_IMAGES, NOISE_PIXELS // absent[0].size)
+    noise = [stack[:count] - stack[:count].mean(0, dtype=float) for stack in stacks]
     if (df := sum(map(len, noise)) - 2) < 2:
         return None
     difference = present.mean(0, dtype=float) - absent.mean(0, dtype=float)
@@ -32,9 +35,19 @@ def signal_place(absent: np.ndarray, present: np.ndarray) -> tuple[float, float]
         variance = np.square(blobs[1:]).sum(0) / df * (1 / len(absent) + 1 / len(present))
         variance = np.maximum(variance, ndimage.gaussian_filter(variance, POOLED * scale))
         z = abs(blobs[0]) / np.sqrt(variance + variance.mean() / 10 + 1e-300)
-        if z.max() > best:
-            peak = np.unravel_index(z.argmax(), z.shape)
+        peak = np.unravel_index(z.argmax(), z.shape)
+        if z.max() > best and _confirmed(stacks, peak, scale, 2 * scale):
             labels = ndimage.label(z > 0.6 * z.max())[0]
             row, column = ndimage.center_of_mass(z, labels, labels[peak])
             best, place = z.max(), (float(row) + 0.5, float(column) + 0.5)
     return place
+
+
+def _confirmed(stacks: tuple[np.ndarray, ...], peak: tuple[np.intp, ...], *widths: int) -> bool:
+    """A bright speck in one image is no signal."""
+    point = np.zeros(stacks[0].shape[1:])
+    point[peak] = 1
+    blob = np.subtract(*(ndimage.gaussian_filter(point, width) for width in widths))
+    absent, present = (outputs(stack, blob[None]) for stack in stacks)
+    variance = sum(values.var() / max(len(values) - 1, 1) for values in (absent, present))
+    return bool(abs(present.mean() - absent.mean()) > CONFIRMED * np.sqrt(variance))

@@ -106,10 +106,10 @@ class Stacks:
             if repeats := np.isin(np.concatenate(tested), np.concatenate(trained)).sum():
                 raise ValueError(f"{repeats} test image(s) are copies of training images")
             worth = min(map(len, self.images)) / self.neighbours.span
-            if min(map(len, trained)) < FEWEST_IMAGES - 2 or worth < FEWEST_IMAGES - 1:
+            if min(map(len, trained)) < FEWEST_IMAGES - 2 or worth < 2:
                 raise ValueError(
-                    f"neighbouring images correlate by {self.neighbours.correlation:.2f}, so a "
-                    f"stack is worth only {worth:.1f} independent ones; more images are needed"
+                    f"neighbouring images correlate by {self.neighbours.correlation:.2f}, and "
+                    "too few are far enough apart to train and test on; more images are needed"
                 )
 
     @property

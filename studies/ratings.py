@@ -96,8 +96,7 @@ class Ratings:
         self, modalities: tuple[int, ...], fixed: Fixed, method: Method
     ) -> tuple[Estimate, dict[str, float]]:
         """The chosen analysis, and the one-shot figures that stand beside it."""
-        study = self.study(fixed, method)
-        usual = (study.mean if len(modalities) == 1 else study.difference)(*modalities, fixed=fixed)
+        usual = self.study(fixed, method).estimate(modalities, fixed)
         if self.clusters is not None:
             return usual, {}
         test = self._moments.test(*modalities)

@@ -155,7 +155,7 @@ class Columns:
             levels = groups(codes := self.codes(k, True))
             cells = np.bincount(combined(key, codes))
             if k in self.numeric and not self.of("score"):  # a design is balanced; ratings are not
-                crossed = np.bincount(cells).max() >= 0.75 * keys * levels
+                crossed = int(np.bincount(cells).max()) >= 0.75 * keys * levels
             else:
                 crossed = len(cells) >= 2 * levels and (self.table.labels(k, True) != "").all()
             if crossed and len(cells) >= 1.25 * keys:

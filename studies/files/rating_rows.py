@@ -99,4 +99,5 @@ def _likeness(*names: str) -> float:
     numbers = [tuple(number.lstrip("0") for number in re.findall(r"\d+", name)) for name in names]
     if all(numbers) and numbers[0] != numbers[1]:
         return 0
-    return SequenceMatcher(None, *(name.casefold()[:40] for name in names)).ratio()
+    first, second = (name.casefold()[:40] for name in names)
+    return SequenceMatcher(None, first, second).ratio()

@@ -69,7 +69,8 @@ def read_ratings(
 
 def _wide(columns: Columns, present: np.ndarray) -> Ratings:
     """A row for each case, and a column for each score."""
-    names, scores, clusters, remarks = columns.names, columns.numeric, None, []
+    names, scores, clusters = columns.names, columns.numeric, None
+    remarks: list[str] = []
     if (column := columns.clusters(present)) is not None:
         clusters, remarks = _clusters(columns, column)
         factors, parts = columns.factors(clusters), columns.of("part")
@@ -140,10 +141,12 @@ def _long(columns: Columns, present: np.ndarray) -> Ratings:
     _check_truth(present, first[case], lines)
     scores = columns.of("score") or [k for k in columns.numeric if k not in factors]
     side_by_side = "score" in columns.chosen and not columns.of("modality")
-    if not scores or (len(scores) > 1 and not side_by_side):
+    if not scores:
+        raise ValueError("there is no column of scores")
+    if len(scores) > 1 and not side_by_side:
         raise ValueError(
             "say which column has the scores, with --score, which may be repeated if each modality "
-            f"has a column: {columns.listed(scores or columns.others)}"
+            f"has a column: {columns.listed(scores)}"
         )
     if (count := len(scores)) > 1:
         modality = Factor(np.arange(count).repeat(size), [columns.names[k] for k in scores])
@@ -163,7 +166,8 @@ def _cases(
     if not (ids := [*patients[:1], *columns.of("case")[:1]] or columns.of(*IDS, "row")[:1]):
         raise ValueError("say which column is the case, with --case")
     columns.one("case")
-    case, used, size = combined(*map(columns.codes, ids)), [], len(reading)
+    case, size = combined(*map(columns.codes, ids)), len(reading)
+    used: list[int] = []
     coarsest = None if columns.independent else ids[0]
     for k in columns.of("id", "image", "part"):  # such as a patient's lesions
         if k not in ids and groups(reading, case) < size:
@@ -200,7 +204,11 @@ def _is_positive(labels: pd.Series, positive: str | None, where: str) -> np.ndar
     shown = dict(zip(values[::-1], spelled[:100][::-1], strict=True))
     listing = ", ".join(sorted(shown.values())[:12]) + ", …" * (len(shown) > 12)
     if len(shown) != 2 or len(spelled) > 100:
-        raise ValueError(f"{where} must have two values to be the truth, and has: {listing}")
+        stray = labels.index[(codes == np.bincount(codes).argmin()).argmax()]
+        raise ValueError(
+            f"{where} must have two values to be the truth, and has: {listing}"
+            + f"; the rarest is on line {stray}" * (len(shown) > 2)
+        )
     usual = next((pair[1] for pair in CLASSES if set(pair) == set(values)), None)
     if (chosen := usual if positive is None else _canonical(positive)) not in values:
         problem = "is ambiguous" if positive is None else f"{positive!r} does not occur"
@@ -216,13 +224,14 @@ def _imrmc_layout(table: Table) -> list[int]:
     R package's data frame saved as a table, with or without its row names."""
     filled = [k for k in range(table.cells.shape[1]) if any(table.labels(k, True))]
     marked = any(map(BEGIN_DATA.fullmatch, table.preamble.splitlines()))
-    if len(filled) == 4 or (len(filled) == 5 and table.labels(filled[0], True).is_unique):
-        names = table.names or [""] * table.cells.shape[1]
-        named = [k for role in IMRMC for k in filled if ROLES[role].fullmatch(names[k])]
-        layout = named if len(named) == 4 else filled[-4:]
+    names = table.names or [""] * table.cells.shape[1]
+    named = [[k for k in filled if ROLES[role].fullmatch(names[k])] for role in IMRMC]
+    by_name, numbered_rows = all(named), len(filled) == 5 and not names[filled[0]]
+    if by_name or len(filled) == 4 or (numbered_rows and table.labels(filled[0], True).is_unique):
+        layout = [found[0] for found in named] if by_name else filled[-4:]
         readers = {name.casefold() for name in table.labels(layout[0], True).unique()}
         with_truth = any(map(ROLES["truth"].fullmatch, names))
-        if marked or "truth" in readers or ("-1" in readers and layout is named and not with_truth):
+        if marked or "truth" in readers or ("-1" in readers and by_name and not with_truth):
             return layout
     if marked:
         raise ValueError("each row of an iMRMC file must be reader, case, modality, score")
@@ -236,7 +245,7 @@ def _imrmc(table: Table, layout: list[int], positive: str | None) -> Ratings:
     if not marked.any() or marked.all():
         raise ValueError("an iMRMC file needs ratings, and rows of the reader 'truth' or -1")
     known, rated = table.rows(marked), table.rows(~marked)
-    present = _is_positive(known.labels(score), positive, "the truth")
+    present = _is_positive(known.labels(score), positive, "the score of the reader 'truth'")
     cases = numbered(pd.concat([known.labels(case), rated.labels(case)]))
     stated, cases = np.split(cases, [len(present)])
     first = np.unique(stated, return_index=True)[1]

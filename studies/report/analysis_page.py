@@ -102,10 +102,11 @@ def _headline(analysis: Analysis, label: str) -> str:
     p = min(closest["p"] * count, 1)
     stated = "p < 0.0001" if p < 1e-4 else f"p = {p:.4f}"
     stated += f", Bonferroni-corrected for {count} pairs" * (count > 1)
+    kind = "Modality " * ("reader" in pairs)
+    lead = f"{kind.lower()}{rival}"
+    lead = f"least clear lead, over {lead}," if count > 1 else f"lead over {lead}"
     outcome = "significant" if p < 0.05 else "not significant"
-    return (
-        f"{best[label]} has the highest AUC, {auc}. Its lead over {rival} is {outcome} ({stated})."
-    )
+    return f"{kind}{best[label]} has the highest AUC, {auc}. Its {lead} is {outcome} ({stated})."
 
 
 def _intervals(analysis: Analysis, label: str) -> Iterator[Drawing]:

@@ -177,7 +177,7 @@ def stack_note(stacks: "Stacks") -> str:
         else f"Trained on the first {counts} images and tested on the last {tested}."
     )
     text += " The intervals are for these trained observers; more images would raise the AUCs."
-    if (near := stacks.neighbours).gap:
+    if (near := stacks.neighbours).span > 1:
         text += (
             f" Neighbouring images correlate by {near.correlation:.2f}, so {near.span:.1f} count "
             f"as one in the intervals, and the {near.gap} next to the test images did not train."

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from simulated_ratings import slice_coverage, slices
 
-from idealobs.observers import LaguerreGaussChannels, Region, Stacks, sample_ensemble
+from idealobs.observers import LaguerreGaussChannels, Region, Stacks, sample_ensemble, signal_place
 from idealobs.observers.sample_ensemble import SampleEnsemble
 
 
@@ -24,6 +24,7 @@ def test_streamed_moments_match_the_dense_ones(monkeypatch, count):
 
 def test_stacks_of_bytes_are_never_held_as_floats(monkeypatch):
     monkeypatch.setattr(sample_ensemble, "BLOCK", 2**14)
+    monkeypatch.setattr(signal_place, "NOISE_PIXELS", 0)
     absent, present = np.random.default_rng(0).integers(0, 255, (2, 250, 96, 96), np.uint8)
     tracemalloc.start()
     stacks = Stacks.split(absent, present)
@@ -45,6 +46,13 @@ def test_few_images_are_all_tested_and_pure_noise_shows_no_signal():
     assert list(map(len, curve.sorted_ratings)) == [10, 10] and np.mean(covered) >= 0.95
 
 
+def test_a_speck_in_one_image_is_no_signal(monkeypatch):
+    monkeypatch.setattr(signal_place, "NOISE_PIXELS", 0)
+    absent, present = np.random.default_rng(0).normal(size=(2, 100, 32, 32))
+    present[30, 5, 5] = 1000
+    assert Stacks.split(absent, present).place is None
+
+
 def test_ten_images_still_show_a_clear_signal():
     absent, present = np.random.default_rng(0).normal(size=(2, 10, 48, 48))
     stacks = Stacks.split(absent, present + (np.hypot(*np.indices((48, 48)) - 14) < 3))
@@ -60,6 +68,21 @@ def test_correlated_slices_do_not_leak_into_the_test():
     assert np.mean([stacks.test("npw").roc.auc for stacks in split]) == pytest.approx(0.5, abs=0.12)
     with pytest.raises(ValueError, match="more images are needed"):
         Stacks.split(*slices(rng, 10, 0.94, side=32))
+
+
+def test_a_faint_long_correlation_over_many_pixels_is_no_signal():
+    rng = np.random.default_rng(0)
+    split = [
+        Stacks.split(*slices(rng, 120, 0.85, "tail", 48), [Region(24, 24, 48)]) for _ in range(8)
+    ]
+    assert np.mean([stacks.test("npw").roc.auc for stacks in split]) == pytest.approx(0.5, abs=0.1)
+
+
+def test_anatomy_that_both_classes_share_leaves_the_training_images():
+    rng = np.random.default_rng(0)
+    anatomy = 0.1 * rng.normal(size=(120, 32, 32)).cumsum(0)
+    stacks = Stacks.split(*rng.normal(size=(2, 120, 32, 32)) + anatomy)
+    assert stacks.neighbours.span > 5 and len(stacks.training[0]) >= 30
 
 
 def test_shared_anatomy_is_found_under_independent_noise():

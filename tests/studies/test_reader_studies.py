@@ -99,6 +99,12 @@ def test_other_layouts_give_the_same_analysis(read):
         assert means(ratings.differences())["p"].item() == pytest.approx(expected)
 
 
+def test_an_imrmc_frame_may_have_its_columns_in_any_order(read, reference):
+    table = pd.read_csv(reference / "ratings" / "imrmc_write_csv.csv")
+    found = means(read(table.iloc[:, ::-1].assign(note="x")).aucs())
+    assert list(found["auc"]) == pytest.approx([0.901042, 0.979167])
+
+
 @pytest.mark.parametrize("spare", ["", "NA"])
 def test_a_spare_column_is_not_a_score(read, spare):
     table = long_table()[:16].drop(columns=["modality", "reader"])
