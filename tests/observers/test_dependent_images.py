@@ -70,11 +70,10 @@ def test_correlated_slices_do_not_leak_into_the_test():
         Stacks.split(*slices(rng, 10, 0.94, side=32))
 
 
-def test_a_faint_long_correlation_over_many_pixels_is_no_signal():
-    rng = np.random.default_rng(0)
-    split = [
-        Stacks.split(*slices(rng, 120, 0.85, "tail", 48), [Region(24, 24, 48)]) for _ in range(8)
-    ]
+def test_a_faint_correlation_over_many_pixels_is_no_signal():
+    noise = np.random.default_rng(0).standard_normal((8, 2, 16, 200, 200), np.float32)
+    pairs = noise[:, :, 1:] + 0.04 * noise[:, :, :-1]
+    split = [Stacks.split(*pair, [Region(100, 100, 200)]) for pair in pairs]
     assert np.mean([stacks.test("npw").roc.auc for stacks in split]) == pytest.approx(0.5, abs=0.1)
 
 
