@@ -134,8 +134,11 @@ def test_the_hearts_reach_a_hotelling_observers_aucs():
 
 @pytest.mark.slow
 def test_two_textures_fitted_as_one_are_refused():
-    images = PowerLaw(size=16, sd=[0.3, 3], scale_px=2).examples(200)
-    task = Task.detection(LearnedFields(images=images), SPOT)
+    """The one field has nearly the right linear observer, so only the richer fit shows it up."""
+    images = PowerLaw(size=24, sd=[0.3, 3], scale_px=2).examples(200)
+    task = Task.detection(
+        LearnedFields(images=images), SPOT.changed(magnitude=1.5, center=[12, 12])
+    )
     with pytest.raises(ValueError, match="more mixture_components reaches"):
         Study(task=task, systems={"a": blur(0.1)}).check()
 
