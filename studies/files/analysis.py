@@ -8,6 +8,7 @@ import pandas as pd
 
 OUTPUTS = ("summary.csv", "differences.csv", "report.html")
 POWER = "power.csv"
+POWER_HEADER = b"first,second,readers,cases,effect,power"
 FORMULA = r"^(?=\s*[=+\-@])"
 
 
@@ -43,5 +44,6 @@ def write_analysis(
         check_folder(folder, overwrite, [])  # again, since another run may have finished meanwhile
         for name in texts:
             Path(drafts, name).replace(folder / name)
-    if POWER not in texts:  # it would belong to the results that were replaced
-        (folder / POWER).unlink(missing_ok=True)
+    stale = folder / POWER  # if it belongs to the results that were replaced
+    if POWER not in texts and stale.exists() and stale.read_bytes().startswith(POWER_HEADER):
+        stale.unlink()

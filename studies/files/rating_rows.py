@@ -13,6 +13,9 @@ from idealobs.studies.ratings import MEAN, Ratings
 MAX_MODALITIES = 200
 MAX_SERIES = 2000  # readers times modalities
 MAX_CELLS = 100_000_000
+FEW_ROWS = 5  # more may be a real reader with cases of their own
+MAX_REMARKS = 10
+SERIAL = re.compile(r"\d+|(?<=[a-z _.-])[A-Z]$")
 MAX_COMPARED = 200  # names that are searched for slips
 
 
@@ -75,7 +78,7 @@ class Rows(NamedTuple):
             lacking = np.flatnonzero(~(listed & listed[k]).any(1) & (counts >= counts[k]))
             alike = {j: _likeness(name, factor.names[j]) for j in lacking[:MAX_COMPARED]}
             for j in sorted(alike, key=alike.__getitem__, reverse=True):
-                other, few = factor.names[j], 4 * counts[k] <= counts[j]
+                other, few = factor.names[j], counts[k] <= min(counts[j] / 4, FEW_ROWS)
                 if few and (alike[j] >= 0.6 or counts[j] + counts[k] == counts.max()):
                     raise ValueError(
                         f"line {line}: the {role} {name!r} has only {counts[k]} row(s), which "
@@ -91,12 +94,12 @@ class Rows(NamedTuple):
                     remarks.append(
                         f"The {role} {name!r}, from line {line}, has {counts[k]} row(s)."
                     )
-        return remarks
+        return remarks[:MAX_REMARKS]
 
 
 def _likeness(*names: str) -> float:
-    """From 0 to 1. Names that differ in a number, like reader1 and reader2, are unlike."""
-    numbers = [tuple(number.lstrip("0") for number in re.findall(r"\d+", name)) for name in names]
+    """From 0 to 1. Names that are counted, like r1 and r2 or ReaderA and ReaderB, are unlike."""
+    numbers = [tuple(number.lstrip("0") for number in SERIAL.findall(name)) for name in names]
     if all(numbers) and numbers[0] != numbers[1]:
         return 0
     first, second = (name.casefold()[:40] for name in names)

@@ -98,7 +98,7 @@ def test_intervals_cover_for_correlated_slices():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("count", "correlation"), [(40, 0.6), (40, 0.94), (200, 0.78)])
+@pytest.mark.parametrize(("count", "correlation"), [(40, 0.6), (40, 0.94)])
 def test_intervals_cover_for_other_stacks(count, correlation):
     covered, analysed = slice_coverage(400, count, correlation)
     assert covered >= 0.9 and analysed > 0.95

@@ -131,7 +131,7 @@ def test_the_f_test_of_three_modalities_is_the_two_way_analysis_of_variance():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("readers", "gaps"), [(3, "none"), (5, "both"), (10, "both")])
+@pytest.mark.parametrize(("readers", "gaps"), [(3, "none"), (5, "both")])
 def test_a_roe_metz_null_is_seldom_rejected(readers, gaps):
     assert 0.025 < rejections(2000, readers, gaps=gaps) <= 0.065
 

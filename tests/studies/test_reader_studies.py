@@ -165,6 +165,12 @@ def test_a_mistyped_name_is_reported_with_its_line(read, column, slip, rows):
         read(table)
 
 
+def test_readers_with_cases_of_their_own_are_no_slip(read):
+    table = long_table(20).query("reader == 'Anna' and modality == 'film'")
+    ratings = read(table.assign(reader=np.where(table["case"] % 5, "Reader A", "Reader B")))
+    assert ratings.readers == ["Reader A", "Reader B"] and not ratings.remarks
+
+
 def test_a_name_that_may_be_another_readers_is_remarked_on(read):
     table = long_table()
     table.loc[64:79, "reader"] = "Benedict"
