@@ -227,10 +227,12 @@ def _imrmc_layout(table: Table) -> list[int]:
     names = table.names or [""] * table.cells.shape[1]
     named = [[k for k in filled if ROLES[role].fullmatch(names[k])] for role in IMRMC]
     by_name, numbered_rows = all(named), len(filled) == 5 and not names[filled[0]]
+    with_truth = any(map(ROLES["truth"].fullmatch, names))
+    if with_truth and not (marked or by_name):
+        return []
     if by_name or len(filled) == 4 or (numbered_rows and table.labels(filled[0], True).is_unique):
         layout = [found[0] for found in named] if by_name else filled[-4:]
         readers = {name.casefold() for name in table.labels(layout[0], True).unique()}
-        with_truth = any(map(ROLES["truth"].fullmatch, names))
         if marked or "truth" in readers or ("-1" in readers and by_name and not with_truth):
             return layout
     if marked:
