@@ -8,15 +8,15 @@ from idealobs.inference.terms import Terms
 from idealobs.models.drawing import case_stream
 
 
-def draw_components(terms: Terms, count: int, seed: int) -> np.ndarray:
-    """x of shape (chain, count, case, quantity).
+def draw_components(terms: Terms, cases: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """x of shape (chain, count, case, quantity), for some of the terms' cases.
 
     The fits only propose. An independence Metropolis chain corrects for their error, so the draws
     come from the posterior itself, and ArviZ's effective sample size shows how good the fits were.
     """
     places, log_mass = terms.fine_rule(terms.table)
     picks, jitter, thresholds = [], [], []
-    for index, y in enumerate(terms.y):
+    for index, y in zip(cases, terms.y[cases], strict=True):
         rng, own = case_stream(seed, "posterior", y), np.flatnonzero(terms.table["case"] == index)
         chances = softmax(np.nan_to_num(log_mass[own].ravel(), nan=-np.inf))
         row, place = np.divmod(rng.choice(len(chances), CHAINS * count, p=chances), places.shape[1])
@@ -32,4 +32,4 @@ def draw_components(terms: Terms, count: int, seed: int) -> np.ndarray:
     x = x.reshape(*held.shape, -1)[np.arange(len(held))[:, None], held][
         ..., np.argsort(terms.order)
     ]
-    return np.moveaxis(x.reshape(len(terms.y), CHAINS, count, -1), 0, 2)
+    return np.moveaxis(x.reshape(len(cases), CHAINS, count, -1), 0, 2)

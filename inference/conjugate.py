@@ -6,8 +6,9 @@ from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 from scipy.special import logsumexp, softmax
 
-from idealobs.inference.results import CHAINS, Posterior, batch_tree
+from idealobs.inference.results import CHAINS, Posterior, batch_tree, evidence_columns
 from idealobs.models.components import Components
+from idealobs.models.declarations import as_in_graph
 from idealobs.models.drawing import case_stream
 from idealobs.models.objects import ObjectModel
 from idealobs.models.systems import System
@@ -38,7 +39,7 @@ def closed_form(
     The posterior is Xu and Noo's equation 20, with the detector's variance where they print that
     of the data.
     """
-    system = task.bind(system)
+    task, system = as_in_graph(task, system)
     populations = [parts for p in task.populations if (parts := plain_mixture(p)) is not None]
     if len(populations) < 2 or (linear := system.linear_gaussian()) is None:
         raise ValueError("the closed form needs Gaussian mixtures and a linear-Gaussian system")
@@ -66,6 +67,5 @@ def closed_form(
             draws.append(means[c] + np.matvec(roots[c], rng.standard_normal(means[c].shape)))
         return np.stack(draws, 2)
 
-    log_ratio = logsumexp(terms[1], 0) - logsumexp(terms[0], 0)
-    evidence = {"log_ratio": log_ratio, "error": np.zeros(len(measured))}
+    evidence = evidence_columns(*(logsumexp(h, 0) for h in terms), error=np.zeros(len(measured)))
     return batch_tree(evidence, task, posterior, draw)

@@ -11,10 +11,18 @@ from threadpoolctl import threadpool_limits
 
 from idealobs.inference.importance import Estimate, Integral
 from idealobs.inference.joint import BLOCK, Joint
-from idealobs.inference.modes import CANDIDATES, ROUNDS, STARTS, Modes, find_modes, variational_fits
+from idealobs.inference.modes import Modes, find_modes, variational_fits
 from idealobs.inference.proposal import Proposal
-from idealobs.inference.results import CHAINS, Posterior, batch_tree, independence_chains
+from idealobs.inference.results import (
+    CHAINS,
+    Posterior,
+    batch_tree,
+    evidence_columns,
+    independence_chains,
+)
 from idealobs.inference.shoulders import with_shoulders
+from idealobs.inference.starts import Rounds
+from idealobs.models.declarations import as_in_graph
 from idealobs.models.drawing import case_stream, stream
 from idealobs.models.systems import System
 from idealobs.models.task import Task
@@ -33,7 +41,7 @@ class CorrectedLaplace:
     """
 
     def __init__(self, task: Task, system: System) -> None:
-        self.task, self.system = task, task.bind(system)
+        self.task, self.system = task, _ = as_in_graph(task, system)
         if (
             task.goal
             and len(task.signal_support()) > 1
@@ -46,8 +54,8 @@ class CorrectedLaplace:
                 _check_normalised(joint)
 
     @cached_property
-    def _regions(self) -> list[np.ndarray]:
-        return [joint.regions(ROUNDS, STARTS, CANDIDATES) for joint in self.joints]
+    def _rounds(self) -> list[Rounds]:
+        return [Rounds(joint) for joint in self.joints]
 
     def __call__(
         self,
@@ -58,52 +66,55 @@ class CorrectedLaplace:
     ) -> xr.DataTree:
         if not tolerance > 0:
             raise ValueError(f"the tolerance must be positive, not {tolerance}")
-        y, each = self.system.checked(y), tolerance / np.sqrt(2)
+        log_z, error, effort, chances = self.evidences(y := self.system.checked(y), tolerance, seed)
+
+        def draw(cases: range, count: int) -> np.ndarray:
+            assert posterior is not None
+            return self.draws(y[cases], posterior, count, tolerance)
+
+        evidence = evidence_columns(*log_z.T, error=error, effort=effort)
+        return batch_tree(evidence, self.task, posterior, draw, chances)
+
+    def evidences(
+        self, y: np.ndarray, tolerance: float, seed: int = 0
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
+        """Each case's two log evidences, the error of their ratio, its effort, and for a task with
+        a goal the signal's chances."""
         chances: list[np.ndarray] = []
-        found = np.empty((2, len(y), 3))
+        found = np.empty((len(y), 2, 3))
         for h, start in product((0, 1), range(0, len(y), CASES_AT_ONCE)):
-            estimates = self._estimates(h, some := y[start : start + CASES_AT_ONCE], each, seed)
-            found[h, start : start + len(some)] = [estimate[:3] for estimate in estimates]
+            estimates = self._estimates(
+                h, some := y[start : start + CASES_AT_ONCE], tolerance, seed
+            )
+            found[start : start + len(some), h] = [estimate[:3] for estimate in estimates]
             if h and self.task.goal:
                 chances += [
                     self._chances(*pair, seed) for pair in zip(some, estimates, strict=True)
                 ]
-        h0, h1 = found.mT
-        # No draw could produce such a case. Nothing is known of it, and its error says so.
-        nowhere = (h0[0] == -np.inf) & (h1[0] == -np.inf)
-        h0[0, nowhere] = h1[0, nowhere] = 0
+        log_z, errors, efforts = np.moveaxis(found, -1, 0)
+        effort = efforts.max(1).astype(np.int8)
+        return log_z, np.hypot(*errors.T), effort, np.array(chances) if chances else None
 
-        def draw(cases: range, count: int) -> np.ndarray:
-            assert posterior is not None
-            joint, draws = self.joints[posterior.hypothesis], []
-            estimates = self._estimates(posterior.hypothesis, y[cases], each, posterior.seed)
-            for measured, estimate in zip(y[cases], estimates, strict=True):
-                if estimate.proposal is None:
-                    raise ValueError(f"a case cannot occur under H{posterior.hypothesis}")
-                rng = case_stream(posterior.seed, "posterior", measured)
-                size = -(-CHAINS * count // BLOCK) * BLOCK
-                with np.errstate(all="ignore"):
-                    sample = Integral(joint, measured, each, rng).weigh(estimate.proposal, size)
-                order = rng.permutation(size)[: CHAINS * count].reshape(CHAINS, count)
-                held = independence_chains(
-                    sample.log_weights[order], rng.standard_exponential(order.shape)
-                )
-                z = sample.z[np.take_along_axis(order, held, 1).ravel()]
-                draws.append(
-                    joint.objects(z).reshape(
-                        CHAINS, count, *self.task.h0.space.field_of_view or [-1]
-                    )
-                )
-            return np.stack(draws, 2)
-
-        evidence = {
-            "log_ratio": h1[0] - h0[0],
-            "error": np.hypot(h0[1], h1[1]),
-            "effort": np.maximum(h0[2], h1[2]).astype(np.int8),
-        }
-        return batch_tree(
-            evidence, self.task, posterior, draw, np.array(chances) if chances else None
-        )
+    def draws(
+        self, y: np.ndarray, wanted: Posterior, count: int, tolerance: float = TOLERANCE
+    ) -> np.ndarray:
+        """x of shape (chain, count, case, ...)."""
+        joint, draws = self.joints[wanted.hypothesis], []
+        estimates = self._estimates(wanted.hypothesis, y, tolerance, wanted.seed)
+        for measured, estimate in zip(y, estimates, strict=True):
+            if estimate.proposal is None:
+                raise ValueError(f"a case cannot occur under H{wanted.hypothesis}")
+            rng = case_stream(wanted.seed, "posterior", measured)
+            size = -(-CHAINS * count // BLOCK) * BLOCK
+            with np.errstate(all="ignore"):
+                sample = Integral(joint, measured, tolerance, rng).weigh(estimate.proposal, size)
+            order = rng.permutation(size)[: CHAINS * count].reshape(CHAINS, count)
+            held = independence_chains(
+                sample.log_weights[order], rng.standard_exponential(order.shape)
+            )
+            x = joint.objects(sample.z[np.take_along_axis(order, held, 1).ravel()])
+            draws.append(x.reshape(CHAINS, count, *self.task.h0.space.field_of_view or [-1]))
+        return np.stack(draws, 2)
 
     def _chances(self, y: np.ndarray, estimate: Estimate, seed: int) -> np.ndarray:
         """The posterior of the signal's amplitude under H1."""
@@ -119,20 +130,20 @@ class CorrectedLaplace:
         return line.binned(u, sample.weights, np.zeros(1, int), 1)[0]
 
     def _modes(self, hypothesis: int, y: np.ndarray) -> list[Modes]:
-        if (compiled := self.joints[hypothesis].compiled) is None:
+        if (joint := self.joints[hypothesis]).compiled is None:
             return [Modes(None, False)] * len(y)
-        return find_modes(compiled, self._regions[hypothesis], y)
+        return find_modes(joint, self._rounds[hypothesis], y)
 
     def _estimates(
         self, hypothesis: int, y: np.ndarray, tolerance: float, seed: int
     ) -> list[Estimate]:
         joint, modes = self.joints[hypothesis], self._modes(hypothesis, y)
         if joint.compiled:
-            modes = with_shoulders(joint.compiled, joint.pool, modes, y)
+            modes = with_shoulders(joint, modes, y)
 
         def one(case: int) -> Estimate:
             rng = case_stream(seed, "importance", y[case])
-            return Integral(joint, y[case], tolerance, rng).estimate(modes[case])
+            return Integral(joint, y[case], tolerance / np.sqrt(2), rng).estimate(modes[case])
 
         with threadpool_limits(1):
             if joint.compiled is None:  # a user's Python need not be safe in threads

@@ -18,14 +18,17 @@ from pytensor.graph.basic import equal_computations
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.floats import in_float64
+from idealobs.models.integrated import NoGradient
 from idealobs.models.objects import ObjectModel
 from idealobs.models.precision import jax_doubles, jax_funcify, on_device
+from idealobs.models.recent import for_same_objects
 from idealobs.models.systems import System
+
+jax_funcify.register(NoGradient, lambda op, **options: jax.lax.stop_gradient)
 
 type Variables = list[TensorVariable]
 
 _compiled: deque[tuple[Variables, Variables, Callable[..., Any]]] = deque(maxlen=64)
-_recent: deque[tuple[System, Partial]] = deque(maxlen=64)
 
 
 @in_float64
@@ -61,19 +64,14 @@ def _code(inputs: Variables, outputs: Variables, single: bool) -> Callable[..., 
     return code
 
 
+@for_same_objects  # building the graph again would cost more than 1,000 cases do
 @in_float64
 def log_likelihood(system: System) -> Partial:
     """(x, y) → log p(y | x), for one case."""
-    # Building the graph again would cost more than 1,000 cases do.
-    for known, function in tuple(_recent):
-        if known is system:
-            return function
     x, y = pt.vector("x"), pt.tensor("y", shape=system.shape)
     with pm.Model(model=None):
         measured = system.add(x)
-    function = to_jax([x, y], pm.logp(measured, y).sum())
-    _recent.appendleft((system, function))
-    return function
+    return to_jax([x, y], pm.logp(measured, y).sum())
 
 
 @in_float64

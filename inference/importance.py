@@ -20,6 +20,7 @@ from idealobs.inference.tempering import temper
 
 FROM_PRIOR = 1 / 16
 FROM_WIDE = 0.2
+EXPLORING = 0.25
 CHEAP_DRAWS = 12 * BLOCK  # with fewer to go, a better proposal would not repay its fit
 MAX_DRAWS = 256 * BLOCK
 REFITS = 3
@@ -84,7 +85,7 @@ class Integral:
     def weigh(self, proposal: Proposal, count: int) -> Weighted:
         pool, own = self.joint.pool, int(count * (1 - FROM_PRIOR))
         z = np.concatenate(
-            [proposal.draw(self.rng, own), pool[self.rng.integers(len(pool), size=count - own)]]
+            [proposal.spread(self.rng, own), pool[self.rng.integers(len(pool), size=count - own)]]
         )
         log_prior, log_likelihood = self.densities(z)
         odds = np.exp(np.minimum(proposal.log_density(z) - log_prior, 700))
@@ -93,11 +94,12 @@ class Integral:
 
     @np.errstate(all="ignore")
     def estimate(self, modes: Modes) -> Estimate:
-        adapt = partial(self._adapt, modes.wide)
+        wide = modes.wide if self.joint.compiled else self.joint.explorer
+        adapt = partial(self._adapt, wide)
         first = adapt(modes.proposal, FITS) if modes.proposal and modes.complete else None
         if first and first.error <= self.tolerance:
             return first
-        particles, log_evidence = temper(self.densities, self.joint.pool, self.rng)
+        particles, log_evidence = self._tempered()
         if not np.isfinite(log_evidence):
             fallback = first or (modes.proposal and adapt(modes.proposal, FITS))
             return fallback or Estimate(-np.inf, np.inf, SMC_ALONE, None)
@@ -111,7 +113,7 @@ class Integral:
         while len(runs) < SMC_RUNS[0] or (
             len(runs) < SMC_RUNS[1] and _spread(runs) > self.tolerance
         ):
-            runs.append(temper(self.densities, self.joint.pool, self.rng)[1])
+            runs.append(self._tempered()[1])
         repeated = Estimate(
             logsumexp(runs) - np.log(len(runs)), _spread(runs), SMC_ALONE, second.proposal
         )
@@ -120,6 +122,20 @@ class Integral:
         floor = max(estimate.log_evidence - 3 * estimate.error for estimate in found)
         whole = [e for e in found if not e.log_evidence + 3 * e.error < floor]
         return min(whole, key=lambda estimate: estimate.error)
+
+    def _tempered(self) -> tuple[np.ndarray, float]:
+        """SMC starts from the prior with some of the explorer, so as to meet rare and far modes."""
+        pool, explorer = self.joint.pool, self.joint.explorer
+
+        def densities(z: np.ndarray) -> np.ndarray:
+            log_prior, log_likelihood = self.densities(z)
+            base = np.logaddexp(
+                log_prior + np.log1p(-EXPLORING), explorer.log_density(z) + np.log(EXPLORING)
+            )
+            return np.stack([base, log_prior + log_likelihood - base])
+
+        others = explorer.draw(self.rng, round(len(pool) * EXPLORING / (1 - EXPLORING)))
+        return temper(densities, np.r_[pool, others], self.rng)
 
     def _adapt(self, wide: Proposal | None, proposal: Proposal, effort: int) -> Estimate:
         def widened(fit: Proposal) -> Proposal:

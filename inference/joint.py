@@ -12,13 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-import scipy
 from jax import Array
 from jax.tree_util import Partial
 from pymc.pytensorf import replace_vars_in_graphs
 
 from idealobs.inference.graph import to_jax
-from idealobs.models.batching import independent_draws, one_draw, row_function
+from idealobs.inference.prior_parts import chosen_parts, gridded_parts
+from idealobs.inference.proposal import Proposal
+from idealobs.models.batching import independent_draws, one_draw, row_function, with_even_choices
 from idealobs.models.custom import pieces
 from idealobs.models.drawing import drawer, stream
 from idealobs.models.floats import in_float64
@@ -73,7 +74,13 @@ class Joint:
                 "the prior's draws fall where its density is zero, so the two disagree; an "
                 "ordering transform, for one, changes the density and not the draws"
             )
-        self.pool = self.pool[possible]
+        self.pool, self._vector = self.pool[possible], vector
+        low, self.middle, high = np.quantile(self.pool, [0.005, 0.5, 0.995], axis=0)
+        self.spread = (
+            high - low
+        ) / 5  # an SD, from the tails, since most draws may lie in one peak
+        kinds = [variable.dtype.startswith("float") for variable in latent]
+        self.continuous = np.repeat(kinds, [int(np.prod(shape)) for shape in shapes])
 
     @cached_property
     @jax_doubles
@@ -115,18 +122,24 @@ class Joint:
             )
         return np.where(np.isfinite(values), values, -np.inf)
 
-    def regions(self, rounds: int, count: int, each: int) -> np.ndarray:
-        """(round, count, each, latent): prior draws from `count` different parts of the prior."""
-        rng, regions = stream(0, "regions"), []
-        for _ in range(rounds):
-            points = rng.choice(self.pool, 2 * count * each, replace=False)
-            labels = scipy.cluster.vq.kmeans2(
-                scipy.stats.rankdata(points, axis=0), count, minit="++", rng=rng
-            )[1]
-            regions.append(
-                [np.resize(points[labels == k], (each, points.shape[1])) for k in range(count)]
-            )
-        return np.array(regions)
+    @cached_property
+    @in_float64
+    def parts(self) -> Proposal | None:
+        """The prior's declared components, or failing those its separate peaks."""
+        if (vector := with_even_choices(self._vector)) is not None:
+            vector = pt.specify_shape(vector, one_draw(vector).size)
+            with np.errstate(all="ignore"):
+                draws = drawer(independent_draws(vector, POOL))(stream(0, "parts"))
+            if parts := chosen_parts(*np.hsplit(draws, [self.pool.shape[1]]), self.log_prior):
+                return parts
+        return gridded_parts(self.middle, self.spread, self.log_prior)
+
+    @cached_property
+    def explorer(self) -> Proposal:
+        """It reaches each part of the prior, and far beyond the prior's draws."""
+        roots = np.array([np.diag(self.spread * (1 + k * self.continuous)) for k in (1, 5)])
+        wide = Proposal(np.full(2, 0.5), np.tile(self.middle, (2, 1)), roots)
+        return wide.blended(self.parts.levelled(0), 0.5) if self.parts else wide
 
 
 @jax_doubles

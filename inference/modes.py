@@ -11,26 +11,25 @@ from jax.tree_util import Partial
 from scipy.special import softmax
 
 from idealobs.inference.batches import map_batches
+from idealobs.inference.joint import Joint
 from idealobs.inference.newton import maximise, second_order
 from idealobs.inference.proposal import Proposal
+from idealobs.inference.starts import STARTS, Round, Rounds
 from idealobs.models.drawing import stream
 
-STARTS = 16
-ROUNDS = 48
 STARTS_PER_MODE = 16
-CANDIDATES = 16  # prior draws from which each start is picked
 SAME_MODE = 4.0  # the squared distance, in SDs, within which two peaks are one
+SAME_VOLUME = 1.5  # and the gap in the log of their volumes
 NEGLIGIBLE = 1e-6  # of the evidence
 NOTABLE = 1e-4
-STEPS = (12, 30)
-WEAK_PRIOR = 0.02
+STEPS = (16, 30)
 ELBO_DRAWS = 64
 ELBO_STEPS = 150
 
 
 class Modes(NamedTuple):
     """`complete` is false where the search gives reason to think that it missed some.
-    `wide` covers any shoulder that the modes may stand on."""
+    `wide` covers mass that need not show as a mode: a part of the prior, or a shoulder."""
 
     proposal: Proposal | None
     complete: bool
@@ -38,22 +37,26 @@ class Modes(NamedTuple):
 
 
 @np.errstate(over="ignore")
-def find_modes(compiled: Partial, regions: np.ndarray, y: np.ndarray) -> list[Modes]:
-    """`regions` is (round, start, candidate, latent); each start is its region's best candidate.
-
-    A case goes on to another round for as long as the last one showed it a new mode, or it has had
-    too few starts for the modes that it has.
-    """
-    size = max(1, 16 // max(1, regions.shape[-1] // 8) ** 2)
-    censuses, open_cases = [_Census() for _ in y], np.arange(len(y))
-    for starts in regions:
-        peaks = map_batches(partial(_peaks, compiled, starts), y[open_cases], size=size)
-        open_cases = open_cases[
-            [censuses[c].add(*one) for c, *one in zip(open_cases, *peaks, strict=True)]
-        ]
-        if not len(open_cases):
+def find_modes(joint: Joint, rounds: Rounds, y: np.ndarray) -> list[Modes]:
+    """After the rounds that all get, a case goes on to another for as long as the last one showed
+    it a new mode, or it has had too few starts for the modes that it has."""
+    size = max(1, 16 // max(1, joint.pool.shape[1] // 8) ** 2)
+    modes, parts = ([_Census() for _ in y] for _ in range(2))
+    open_cases = np.arange(len(y))
+    for number, starts in enumerate(rounds, 1):
+        fits, peaks = map_batches(partial(_peaks, joint.compiled, starts), y[open_cases], size=size)
+        if joint.parts and starts.part[0] >= 0:
+            log_peaks = np.log(joint.parts.weights / np.linalg.det(joint.parts.roots))[starts.part]
+            for case, z, log_mass, roots in zip(open_cases, *fits, strict=True):
+                parts[case].add(z, log_mass + log_peaks, roots)
+        searching = starts.prior_share.any()
+        more = [modes[c].add(*one, searching) for c, *one in zip(open_cases, *peaks, strict=True)]
+        if number >= len(rounds.first) and not len(open_cases := open_cases[more]):
             break
-    return [census.modes(case not in open_cases) for case, census in enumerate(censuses)]
+    return [
+        Modes(found.proposal(0.75), case not in open_cases and found.sound, fitted.proposal(0.5))
+        for case, (found, fitted) in enumerate(zip(modes, parts, strict=True))
+    ]
 
 
 class _Census:
@@ -63,12 +66,25 @@ class _Census:
         self.z: list[np.ndarray] = []
         self.log_mass: list[float] = []
         self.roots: list[np.ndarray] = []
-        self.starts = self.failures = 0
+        self.shapes: list[tuple[np.ndarray, float]] = []
+        self.starts = self.tries = self.failures = 0
 
-    def add(self, z: np.ndarray, log_mass: np.ndarray, roots: np.ndarray) -> bool:
-        """Take in a round's peaks, and say whether to look further."""
+    @property
+    def sound(self) -> bool:
+        return self.failures <= self.tries / 2
+
+    def add(
+        self, z: np.ndarray, log_mass: np.ndarray, roots: np.ndarray, usual: bool = False
+    ) -> bool:
+        """Take in a round's peaks, and say whether to look further. Only the `usual` starts, from
+        the prior, are expected to reach one."""
         unplaced, known = np.isfinite(log_mass), len(self.z)
-        self.starts, self.failures = self.starts + len(z), self.failures + (~unplaced).sum()
+        self.starts += len(z)
+        self.tries, self.failures = (
+            self.tries + usual * len(z),
+            self.failures + usual * (~unplaced).sum(),
+        )
+        volumes = np.log(np.where(unplaced[:, None], roots.diagonal(0, 1, 2), 1)).sum(1)
         for k in range(known + len(z)):
             if not unplaced.any():
                 break
@@ -77,56 +93,64 @@ class _Census:
                 self.z.append(z[first])
                 self.log_mass.append(log_mass[first])
                 self.roots.append(roots[first])
-            gaps = np.square(np.linalg.solve(self.roots[k], (z - self.z[k]).T)).sum(0)
-            unplaced &= gaps > SAME_MODE
+                self.shapes.append((np.linalg.inv(roots[first]).T, volumes[first]))
+            whitener, volume = self.shapes[k]
+            gaps = np.square((z - self.z[k]) @ whitener).sum(1)
+            # A narrow peak that stands on a wide one is not the same mode.
+            alike = abs(volumes - volume) < SAME_VOLUME
+            unplaced &= (gaps > SAME_MODE) | ~alike
         if not known:
             return len(self.z) != 1 and self.starts < 4 * STARTS
         share = softmax(self.log_mass)
         thin = self.starts < STARTS_PER_MODE * (share > NOTABLE).sum()
         return bool(thin or (share[known:] > NOTABLE).any())
 
-    def modes(self, settled: bool) -> Modes:
+    def proposal(self, power: float) -> Proposal | None:
         if not self.z:
-            return Modes(None, False)
-        share = softmax(self.log_mass)
-        kept = share > NEGLIGIBLE
-        weights = share[kept] ** 0.75  # Laplace's weights are rough, so level them a little
-        proposal = Proposal(
-            weights / weights.sum(), np.array(self.z)[kept], np.array(self.roots)[kept]
-        )
-        return Modes(proposal, settled and self.failures <= self.starts / 2)
+            return None
+        kept = softmax(self.log_mass) > NEGLIGIBLE
+        parts = (np.array(part)[kept] for part in (self.log_mass, self.z, self.roots))
+        return Proposal.weighted(*parts).levelled(power)
 
 
 @jax.jit
-def _peaks(compiled: Partial, regions: Array, y: Array) -> tuple[Array, Array, Array]:
-    """(case, start, ...): the peak, its Laplace log mass or −∞, and its covariance's root."""
+def _peaks(compiled: Partial, starts: Round, y: Array) -> list[tuple[Array, Array, Array]]:
+    """For the tethered climb and then the free one, along (case, start): the peak, its Laplace log
+    mass or −∞, and its covariance's root."""
 
-    def log_joint(z: Array, y: Array, prior_share: Array | float = 1.0) -> Array:
+    def height(z: Array, y: Array, share: Array, centre: Array, precision: Array) -> Array:
         log_prior, log_likelihood = compiled(z, y)
-        return prior_share * log_prior + log_likelihood
+        tether = (z - centre) @ precision @ (z - centre) / 2
+        return log_likelihood + jnp.where(share > 0, log_prior, 0) - tether
 
-    at_candidates = jax.vmap(jax.vmap(jax.vmap(log_joint, (0, None)), (0, None)), (None, 0))
-    best = jnp.nan_to_num(at_candidates(regions, y), nan=-jnp.inf).argmax(-1)
-    best = best.at[:, ::2].set(0)  # plain draws too, since the best ones favour the same modes
-    starts = regions[jnp.arange(STARTS), best].reshape(-1, regions.shape[-1])
+    at_candidates = jax.vmap(jax.vmap(height, (0, *[None] * 4)), (0, None, 0, 0, 0))
+    tethers = starts.centres, starts.precisions * (starts.part >= 0)[:, None, None]
+    heights = jax.vmap(lambda y: at_candidates(starts.candidates, y, starts.prior_share, *tethers))(
+        y
+    )
+    best = jnp.nan_to_num(heights, nan=-jnp.inf).argmax(-1)
+    # Plain draws too, since the best ones favour the same modes.
+    best = jnp.where((jnp.arange(STARTS) % 2 == 0) & (starts.prior_share > 0), 0, best)
+    z = starts.candidates[jnp.arange(STARTS), best]
+    centres = jnp.where((starts.part >= 0)[:, None], starts.centres, z).reshape(-1, z.shape[-1])
     repeated = jnp.repeat(y, STARTS, 0)
+    shares, precisions = (
+        jnp.concatenate([part] * len(y)) for part in (starts.prior_share, starts.precisions)
+    )
 
     def climb(z: Array, stage: tuple[Array, Any]) -> tuple[Array, Any]:
-        prior_share, steps = stage
-        peak = maximise(lambda z: second_order(log_joint)(z, repeated, prior_share), z, 0.03, steps)
-        return peak.x, peak
+        free, steps = stage
+        rest = repeated, jnp.maximum(shares, free), centres, (1 - free) * precisions
+        peak = maximise(lambda z: second_order(height)(z, *rest), z, 0.03, steps)
+        roots = jnp.linalg.cholesky(jnp.moveaxis(peak.covariance, -1, 0))
+        log_mass = peak.value - jnp.log(peak.pivots).sum(0) / 2
+        good = peak.converged & jnp.isfinite(log_mass) & jnp.isfinite(roots).all((1, 2))
+        return peak.x, (peak.x.T, jnp.where(good, log_mass, -jnp.inf), roots)
 
-    # Some starts first follow the data alone, to a mode that may lie far out in the prior's tail.
-    first = jnp.tile(jnp.where(jnp.arange(STARTS) % 4 == 3, WEAK_PRIOR, 1), len(y))
-    peaks = jax.lax.scan(
-        climb, starts.T, (jnp.stack([first, jnp.ones_like(first)]), jnp.array(STEPS))
-    )[1]
-    peak = jax.tree.map(lambda both: both[1], peaks)
-    roots = jnp.linalg.cholesky(jnp.moveaxis(peak.covariance, -1, 0))
-    log_mass = peak.value - jnp.log(peak.pivots).sum(0) / 2
-    good = peak.converged & jnp.isfinite(log_mass) & jnp.isfinite(roots).all((1, 2))
-    parts = peak.x.T, jnp.where(good, log_mass, -jnp.inf), roots
-    return jax.tree.map(lambda part: part.reshape(len(y), STARTS, *part.shape[1:]), parts)
+    both = jax.lax.scan(climb, z.reshape(centres.shape).T, (jnp.arange(2.0), jnp.array(STEPS)))[1]
+    return [
+        tuple(part[k].reshape(len(y), STARTS, *part.shape[2:]) for part in both) for k in (0, 1)
+    ]
 
 
 def variational_fits(compiled: Partial, modes: list[Modes], y: np.ndarray) -> list[Modes]:

@@ -41,10 +41,11 @@ def hermite(count: int) -> Rule:
     return Rule(*on_device((np.int64(count), *padded)))
 
 
-@partial(jax.jit, static_argnames="order")
+@partial(jax.jit, static_argnames=("order", "held"))
 def component_evidence(
     log_likelihood: Partial,
     order: tuple[int, ...],
+    held: int,
     rule: Rule,
     y: Array,
     mean: Array,
@@ -56,8 +57,9 @@ def component_evidence(
     """log Z for each row, NaN if a fit failed, and the last node visited.
 
     The rows' coordinates are the object's variables in the given `order`. Those beyond the size of
-    `precision` are agents, which stay at their `mean`. `jitter` displaces the
-    nodes, in SDs: with one node and normal jitter, the results are importance weights and draws.
+    `precision` are agents, which stay at their `mean`. The first `held` coordinates are not
+    integrated over, but stay at their `start`. `jitter` displaces the nodes, in SDs: with one node
+    and normal jitter, the results are importance weights and draws.
     """
     y, precision, jitter = y.T, precision.T, jitter.T
     mean, agents = jnp.split(mean.T, [len(precision)])
@@ -95,7 +97,7 @@ def component_evidence(
         total, point = jax.lax.fori_loop(0, rule.size, add_node, nothing)
         return jnp.where(peak.converged, total, jnp.nan), point
 
-    log_z, point = integrate(jnp.zeros((0, len(start))), start.T[: len(mean)])
+    log_z, point = integrate(start.T[:held], start.T[held : len(mean)])
     return log_z, jnp.concatenate([point, agents]).T
 
 

@@ -1,16 +1,19 @@
 """Mixtures of Student's t distributions, from which importance sampling draws."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from math import lgamma, log, pi
 from typing import Self
 
 import numpy as np
+import scipy
+from scipy.special import chdtri, ndtr, ndtri, softmax
 
 from idealobs.models.kernels import kernel
 
 DEGREES = 7
 EM_STEPS = 4
+EVEN_DIMENSIONS, BITS = 5, 30
 TILE = 256  # points whose coordinates stay in the fastest cache together
 
 
@@ -23,7 +26,28 @@ class Proposal:
     roots: np.ndarray
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return _draw(self.weights, self.means, self.roots, count, rng)
+        stretch = np.sqrt(DEGREES / rng.chisquare(DEGREES, count))
+        noise = rng.standard_normal((count, self.means.shape[1]))
+        return _placed(self.weights, self.means, self.roots, rng.random(count), stretch, noise)
+
+    def spread(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Draws that are not independent but, in few dimensions, cover the density more evenly."""
+        if (size := self.means.shape[1]) > EVEN_DIMENSIONS:
+            return self.draw(rng, count)
+        shift = rng.integers(2**BITS, size=size + 2)
+        levels = ((_sobol(size + 2, count.bit_length())[:count] ^ shift) + 0.5) / 2**BITS
+        scores = ndtri(levels[:, 1:])
+        stretch = np.exp(np.interp(scores[:, -1], *_log_stretches()))
+        noise = np.ascontiguousarray(scores[:, :-1])
+        return _placed(self.weights, self.means, self.roots, levels[:, 0].copy(), stretch, noise)
+
+    @classmethod
+    def weighted(cls, log_weights: np.ndarray, means: np.ndarray, roots: np.ndarray) -> Self:
+        return cls(softmax(log_weights) + 1e-300, means, roots)
+
+    def levelled(self, power: float) -> Self:
+        """With its weights raised to a power below 1, because they are rough."""
+        return self.weighted(power * np.log(self.weights), self.means, self.roots)
 
     def log_density(self, z: np.ndarray) -> np.ndarray:
         return self._evaluate(np.ascontiguousarray(z.T))[0]
@@ -69,6 +93,19 @@ class Proposal:
                 shares = parts * (weights / parts.sum(0))
                 pulls = shares * nearness * (1 + size / DEGREES)
         return fitted
+
+
+@cache
+def _sobol(size: int, power: int) -> np.ndarray:
+    points = scipy.stats.qmc.Sobol(size, bits=BITS, rng=0).random_base2(power)
+    return (points * 2**BITS).astype(np.int64)
+
+
+@cache
+def _log_stretches() -> tuple[np.ndarray, np.ndarray]:
+    """What turns a normal into Student's t, at each normal score of its own."""
+    scores = np.linspace(-6.2, 6.2, 500)
+    return scores, np.log(DEGREES / chdtri(DEGREES, ndtr(scores))) / 2
 
 
 _kernel = kernel(nogil=True, fastmath=True, error_model="numpy")
@@ -142,21 +179,18 @@ def _moments(columns: np.ndarray, pulls: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 @_kernel
-def _draw(
-    weights: np.ndarray, means: np.ndarray, roots: np.ndarray, count: int, rng: np.random.Generator
-) -> np.ndarray:
-    size = means.shape[1]
-    z, noise = np.empty((count, size)), np.empty(size)
-    for point in range(count):
-        k = _pick(weights, rng.random())
-        stretch = np.sqrt(DEGREES / 2 / rng.standard_gamma(DEGREES / 2))
-        for row in range(size):
-            noise[row] = rng.standard_normal()
-        for row in range(size):
+def _placed(
+    weights: np.ndarray, means: np.ndarray, roots: np.ndarray,
+    levels: np.ndarray, stretch: np.ndarray, noise: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    z = np.empty_like(noise)
+    for point in range(len(z)):
+        k = _pick(weights, levels[point])
+        for row in range(z.shape[1]):
             offset = 0.0
-            for column in range(size):
-                offset += roots[k, row, column] * noise[column]
-            z[point, row] = means[k, row] + stretch * offset
+            for column in range(z.shape[1]):
+                offset += roots[k, row, column] * noise[point, column]
+            z[point, row] = means[k, row] + stretch[point] * offset
     return z
 
 

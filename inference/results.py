@@ -28,6 +28,13 @@ class Posterior:
     seed: int = 0
 
 
+def evidence_columns(h0: np.ndarray, h1: np.ndarray, **others: np.ndarray) -> dict[str, np.ndarray]:
+    """From the two log evidences. A case that neither class can produce has a log ratio of 0."""
+    possible = (h0 > -np.inf) | (h1 > -np.inf)
+    log_ratio = np.subtract(h1, h0, out=np.zeros(len(h0)), where=possible)
+    return {"log_ratio": log_ratio, **others, "log_density": np.logaddexp(h0, h1) - np.log(2)}
+
+
 def batch_tree(
     evidence: Mapping[str, np.ndarray],
     task: Task,

@@ -44,8 +44,7 @@ class _Evidence(NamedTuple):
 
 
 def envelope(populations: list[Components]) -> Envelope:
-    # The starts must be plausible objects: with iodine far below any patient's, two counts can
-    # have a second solution, and a search that started there would find it.
+    # The starts are plausible objects, so that a second solution beyond them all is not found.
     rng, each = np.random.default_rng(0), STARTS // len(populations)
     points = np.concatenate(
         [p.scattered(rng.normal(size=(each, p.free)), rng.uniform(size=each)) for p in populations]
@@ -59,15 +58,14 @@ def envelope(populations: list[Components]) -> Envelope:
 def shared_fit(
     log_likelihood: Partial, priors: list[Prior], broad: Envelope, y: Array
 ) -> tuple[Array, Array, Array, Array]:
-    """For each row of `y`: the log evidence ratio, its error, the point of expansion, and each
-    hypothesis's posterior mean."""
+    """For each row of `y`: each hypothesis's log evidence, the error of their difference, the point
+    of expansion, and each hypothesis's posterior mean."""
     centre = _centre(log_likelihood, broad, y)
     expansion = taylor(log_likelihood, 3)(centre, y.T)
     h0, h1 = (_evidence(log_likelihood, prior, centre, expansion, y) for prior in priors)
-    log_ratio = h1.log_z - h0.log_z
     error = h0.error + h1.error + abs(h1.omitted - h0.omitted).sum(0) + AMPLITUDE_ERROR
-    error = jnp.where(jnp.isfinite(log_ratio + error), error, jnp.inf)
-    return log_ratio, error, centre.T, jnp.stack([h0.mean.T, h1.mean.T], 1)
+    error = jnp.where(jnp.isfinite(h0.log_z + h1.log_z + error), error, jnp.inf)
+    return jnp.stack([h0.log_z, h1.log_z], 1), error, centre.T, jnp.stack([h0.mean.T, h1.mean.T], 1)
 
 
 @jax.jit
@@ -138,12 +136,16 @@ def _evidence(
     log_evidence = jax.nn.logsumexp(terms, 0)
     share = jnp.exp(terms - log_evidence)
 
-    corrections = (cubed(mean) + 3 * dot(dot(cubic, mean), covariance).sum(0) + skew) / 6
+    bend = dot(cubic, mean)
+    push = dot(bend, mean) / 2
+    corrections = (2 * dot(push, mean) + 3 * dot(bend, covariance).sum(0) + skew) / 6
     correction = (share * corrections).sum(0)
 
     # What is left out: the truncation, second order in the cubic part, and all higher parts.
     cut_off = jnp.exp(-(jnp.maximum(room, 0) ** 2) / covariance[prior.bounded, prior.bounded] / 2)
-    error = (share * (cut_off + (corrections - correction) ** 2 / 2)).sum(0)
+    # A component far along a curved ridge may hold much more than the expansion gives it.
+    doubt = abs(corrections - correction) + dot(push, dot(covariance, push)) / 2
+    error = (share * (cut_off - 1 - doubt) + jnp.exp(terms - log_evidence + doubt)).sum(0)
     overall = (share * mean).sum(1, keepdims=True)
     spread = (share * (covariance + outer(mean - overall, mean - overall))).sum(2, keepdims=True)
     probes = overall + dot(cholesky_columns(spread), _directions(len(centre))[..., None])

@@ -13,15 +13,14 @@ from jax import Array
 from jax.tree_util import Partial
 
 from idealobs.inference.batches import map_batches
+from idealobs.inference.joint import Joint
 from idealobs.inference.modes import Modes
 from idealobs.inference.proposal import Proposal
 
 WIDER = 2.0  # in some direction, than the highest mode: a narrower component adds nothing
 
 
-def with_shoulders(
-    compiled: Partial, pool: np.ndarray, modes: list[Modes], y: np.ndarray
-) -> list[Modes]:
+def with_shoulders(joint: Joint, modes: list[Modes], y: np.ndarray) -> list[Modes]:
     fits = {case: one.proposal for case, one in enumerate(modes) if one.proposal}
     if not fits:
         return modes
@@ -29,8 +28,7 @@ def with_shoulders(
         np.array([getattr(fit, part)[fit.weights.argmax()] for fit in fits.values()])
         for part in ("means", "roots")
     )
-    low, middle, high = np.quantile(pool, [0.005, 0.5, 0.995], axis=0)
-    scale = (high - low) / 5  # an SD, from the tails, since most draws may lie in a narrow peak
+    middle, scale, compiled = joint.middle, joint.spread, joint.compiled
     slopes, hessians = (
         np.where(np.isfinite(part), part, 0)
         for part in map_batches(partial(_likelihood, compiled), peaks, y[list(fits)], size=64)
@@ -48,7 +46,8 @@ def with_shoulders(
     for k, case in enumerate(fits):
         if wider[k]:
             wide = Proposal(np.ones(1), (peaks[k] + scale * steps[k])[None], roots[k][None])
-            widened[case] = modes[case]._replace(wide=wide)
+            parts = modes[case].wide
+            widened[case] = modes[case]._replace(wide=parts.blended(wide, 0.3) if parts else wide)
     return widened
 
 

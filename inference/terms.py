@@ -7,6 +7,9 @@ of the interval, and the interpolant is integrated on a fine rule placed where i
 A term has two errors. The one in u is the gap between that interpolant and the parabola through
 three of the points, and is reduced by halving the interval. The one in x is the change from the
 previous Gauss-Hermite rule, and is reduced by taking the next.
+
+Those rules stand on one mode. A term that may have another, or on which they fail, is `sliced`: its
+first variable is integrated by a search for every peak, and the rules take only the second.
 """
 
 from functools import partial
@@ -19,23 +22,36 @@ from scipy.special import softmax
 from idealobs.inference.amplitude import legendre, window
 from idealobs.inference.batches import map_batches
 from idealobs.inference.nested import component_evidence, hermite
+from idealobs.inference.slices import integrate_slices
 from idealobs.models.components import Components
 
 NODES = np.array([1, 3, 5, 9, 17, 33, 65])  # on each axis of x
+SLOW_LEVEL = 4
 MAX_GRID = 20_000
 MAX_TERMS = 64  # for each case and component, on average
 FINE_NODES = 28
 DROP = 18.0
+MAX_SLICED = 2  # variables: with more, the rest of a slice could fold too
+UNSEEN = 1e-4  # of the evidence, which modes beyond a fold may hold without being searched for
 TRUSTED_GAP = 3.0  # beyond this, the parabola no longer shows where the interpolant's mass is
 
 
 class Terms:
-    """`table` has a row for each term. They start as Laplace fits over the whole range of u."""
+    """`table` has a row for each term. They start as Laplace fits over the whole range of u.
+
+    `ceiling` bounds each case's log likelihood, and `hidden` is `Folds.hidden`.
+    """
 
     def __init__(
-        self, log_likelihood: Partial, parts: Components, y: np.ndarray, start: np.ndarray
+        self,
+        log_likelihood: Partial,
+        parts: Components,
+        y: np.ndarray,
+        start: np.ndarray,
+        ceiling: np.ndarray,
+        hidden: np.ndarray,
     ) -> None:
-        self.order = parts.bounded_first
+        self.order, self.ceiling, self.hidden = parts.bounded_first, ceiling, hidden
         self.parts, self.law, self.y = parts.reordered(self.order), parts.amplitude, y
         self.kernel = partial(component_evidence, log_likelihood, tuple(self.order.tolist()))
         self.precisions = np.linalg.inv(self.parts.free_covariances)
@@ -48,6 +64,8 @@ class Terms:
                 (name, float)
                 for name in ("middle", "half_width", "log_z", "log_u_error", "x_error")
             ),
+            ("sliced", bool),
+            ("slice_error", float),
             ("values", float, self.places.shape),
             ("modes", float, (len(self.order), len(self.places))),
         ]
@@ -57,6 +75,11 @@ class Terms:
         table["middle"], table["half_width"] = self._range(table)
         table["x_error"] = 1  # unknown until a second rule has been tried
         self._compute(table)
+
+    @property
+    def one_mode(self) -> np.ndarray:
+        """For each case, whether a mode to each component is all that can matter."""
+        return self._by_case(self.table["sliced"] | self._unseen_modes()) == 0
 
     def log_evidence(self) -> np.ndarray:
         top = np.full(len(self.y), -np.inf)
@@ -81,12 +104,19 @@ class Terms:
         table = self.table
         if not cases.any():
             return cases
+        sliceable = cases[table["case"]] & ~table["sliced"] & (self.parts.free <= MAX_SLICED)
+        doubtful = sliceable & (self._unseen_modes() | ~np.isfinite(table["log_z"]))
+        if doubtful.any():  # first, since the other terms' shares depend on these
+            return self._slice(doubtful)
         count = self._by_case(np.ones(len(table)))[table["case"]]
         chosen = cases[table["case"]] & (self._error_shares() > tolerance / (4 * count))
-        chosen &= np.isfinite(table["log_z"])
+        chosen &= np.isfinite(table["log_z"]) & ~self._unseen_modes()
         halve = table["log_u_error"] > np.log(np.minimum(table["x_error"], tolerance) + 1e-300)
         halve &= chosen & (count < MAX_TERMS * len(self.parts.means))
         climb = chosen & ~halve & (table["level"] < self.top_level)
+        # A rule that needs this many nodes is converging too slowly for its changes to show it.
+        slow = sliceable & chosen & ~halve & (table["level"] >= SLOW_LEVEL)
+        climb &= ~slow
 
         higher = table[climb]
         higher["level"] += 1
@@ -98,28 +128,22 @@ class Terms:
         changed = np.concatenate([higher, halves])
         self._compute(changed)
         changed["x_error"][: len(higher)] = abs(changed["log_z"][: len(higher)] - higher["log_z"])
+        sliced = self._slice(slow)
         self.table = np.concatenate([table[~(halve | climb)], changed])
-        return np.bincount(changed["case"], minlength=len(self.y)) > 0
+        return sliced | (np.bincount(changed["case"], minlength=len(self.y)) > 0)
 
     def evaluate(
         self, terms: np.ndarray, places: np.ndarray, nodes: int, jitter: np.ndarray | float = 0.0
     ) -> tuple[np.ndarray, np.ndarray]:
         """log π_c Z_c(u) (term, place) in each interval, and x (term, variable, place)."""
-        u = terms["middle"][:, None] + terms["half_width"][:, None] * places
-        start = self.interpolate(terms["modes"], places[..., None, :]).mT.reshape(u.size, -1)
-        case, component = (np.repeat(terms[name], u.shape[1]) for name in ("case", "component"))
-        shift = u.reshape(-1, 1) * self.parts.direction
+        case, component, mean, lower, start = self._rows(terms, places)
         log_z, x = map_batches(
-            partial(self.kernel, hermite(nodes)),
-            self.y[case],
-            self.parts.means[component] + shift,
-            self.precisions[component],
-            self.parts.lower + shift[:, 0],
-            start,
+            partial(self.kernel, 0, hermite(nodes)),
+            *(self.y[case], mean, self.precisions[component], lower, start),
             np.broadcast_to(jitter, start.shape),
         )
         log_z += self.parts.log_peaks[component]
-        return log_z.reshape(u.shape), x.reshape(*u.shape, -1).mT
+        return log_z.reshape(len(terms), -1), x.reshape(len(terms), -1, x.shape[1]).mT
 
     def interpolate(self, values: np.ndarray, places: np.ndarray) -> np.ndarray:
         """From `values` (..., Chebyshev point) to other `places` (..., place) in [−1, 1]."""
@@ -151,10 +175,59 @@ class Terms:
         u = terms["middle"][:, None] + terms["half_width"][:, None] * places
         return u, np.exp(log_mass - totals[:, None]), terms["case"][:, None]
 
+    def _rows(self, terms: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For each term and place: the case, the component, its mean and bound, and a start."""
+        u = terms["middle"][:, None] + terms["half_width"][:, None] * places
+        start = self.interpolate(terms["modes"], places[..., None, :]).mT.reshape(u.size, -1)
+        case, component = (np.repeat(terms[name], u.shape[1]) for name in ("case", "component"))
+        shift = u.reshape(-1, 1) * self.parts.direction
+        mean, lower = self.parts.means[component] + shift, self.parts.lower + shift[:, 0]
+        return case, component, mean, lower, start
+
+    def _evaluate_in_slices(self, terms: np.ndarray, nodes: int) -> tuple[np.ndarray, ...]:
+        """What `evaluate` gives at the Chebyshev points, and each term's error in the slicing."""
+        case, component, mean, lower, start = self._rows(terms, self.places)
+        log_peaks = self.parts.log_peaks[component]
+
+        def on_slices(rows: np.ndarray, first: np.ndarray, guesses: np.ndarray) -> tuple:
+            log_z, x = map_batches(
+                partial(self.kernel, 1, hermite(nodes)),
+                *(self.y[case[rows]], mean[rows], self.precisions[component[rows]], lower[rows]),
+                point := np.c_[first, guesses],
+                np.zeros(point.shape),
+            )
+            return log_z + log_peaks[rows], x[:, 1:]
+
+        sd = np.sqrt(self.parts.covariances[component, 0, 0])
+        ceiling = self.ceiling[case] + self.parts.log_weights[component]
+        start = np.where(np.isfinite(start), start, mean)
+        log_z, error, x = integrate_slices(on_slices, mean[:, 0], sd, lower, ceiling, start)
+        log_z, error = log_z.reshape(len(terms), -1), error.reshape(len(terms), -1)
+        return log_z, x.reshape(len(terms), -1, x.shape[1]).mT, error.max(1)
+
+    def _slice(self, marked: np.ndarray) -> np.ndarray:
+        """Start those terms again in slices, and mark their cases."""
+        terms = self.table[marked]
+        terms["sliced"], terms["level"], terms["x_error"] = True, 0, 1
+        self._compute(terms)
+        self.table[marked] = terms
+        return self._by_case(marked) > 0
+
+    def _unseen_modes(self) -> np.ndarray:
+        """The terms that stand on one mode, and could have another that matters."""
+        case, component = self.table["case"], self.table["component"]
+        most = self.hidden[component] + (self.ceiling - self.log_evidence())[case]
+        return ~self.table["sliced"] & (most > np.log(UNSEEN))
+
     def _compute(self, terms: np.ndarray) -> None:
-        for level in np.unique(terms["level"]):
-            rows = terms["level"] == level
-            terms["values"][rows], x = self.evaluate(terms[rows], self.places, NODES[level])
+        kinds = 2 * terms["level"] + terms["sliced"]
+        for kind in np.unique(kinds):
+            rows, (level, sliced) = kinds == kind, divmod(kind, 2)
+            if sliced:
+                found = self._evaluate_in_slices(terms[rows], NODES[level])
+                terms["values"][rows], x, terms["slice_error"][rows] = found
+            else:
+                terms["values"][rows], x = self.evaluate(terms[rows], self.places, NODES[level])
             if level == 0:
                 terms["modes"][rows] = x
         places, log_mass = self.fine_rule(terms)
@@ -173,12 +246,14 @@ class Terms:
             )
 
     def _error_shares(self) -> np.ndarray:
-        """What each term adds to the error of its case's log evidence; a failed fit, infinity."""
+        """What each term adds to the error of its case's log evidence; a failed fit or an unseen
+        mode, infinity."""
         table = self.table
         with np.errstate(all="ignore"):
             log_share = table["log_z"] - self.log_evidence()[table["case"]]
-            shares = np.exp(log_share) * table["x_error"] + np.exp(log_share + table["log_u_error"])
-        return np.where(np.isfinite(table["log_z"]), shares, np.inf)
+            shares = np.exp(log_share) * (table["x_error"] + table["slice_error"])
+            shares += np.exp(log_share + table["log_u_error"])
+        return np.where(np.isfinite(table["log_z"]) & ~self._unseen_modes(), shares, np.inf)
 
     def _by_case(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.table["case"], values, len(self.y))

@@ -15,6 +15,7 @@ from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import ScalarFromTensor
+from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
@@ -128,6 +129,28 @@ def check_spread(variables: list[TensorVariable], given: Any = None) -> None:
     for variable, first, second in zip(plain, *twice, strict=True):
         if np.any(first == second):
             raise ValueError(f"the variable {variable.name!r} has no spread; give it a little")
+
+
+def with_even_choices(vector: TensorVariable) -> TensorVariable | None:
+    """The random vector followed by its discrete choices, if it makes any, such as a mixture's
+    component. One choice in each draw, on average, takes all its options equally often."""
+    graph = _simplified(vector)
+    nodes = [n for n in graph.toposort() if isinstance(n.op, CategoricalRV | BernoulliRV)]
+    if not nodes:
+        return None
+    share = 1 / sum(np.size(drawn) for drawn in one_draw([node.outputs[1] for node in nodes]))
+    for node in nodes:
+        p = node.inputs[2]
+        even = 1 / p.shape[-1] if isinstance(node.op, CategoricalRV) else 0.5
+        graph.change_node_input(
+            node,
+            2,
+            ((1 - share) * p + share * even).astype(p.dtype),
+            import_missing=True,
+            check=False,
+        )
+    choices = [node.outputs[1].ravel() for node in nodes]
+    return pt.concatenate([graph.outputs[0], *choices])
 
 
 def elementary(vector: TensorVariable) -> tuple[TensorVariable, list[TensorVariable]]:

@@ -91,11 +91,15 @@ class Components:
     def free_covariances(self) -> np.ndarray:
         return self.covariances[:, : self.free, : self.free]
 
+    @property
+    def roots(self) -> np.ndarray:
+        """(c, d, free): each component's objects are its mean + root @ z, for standard normal z."""
+        return np.pad(np.linalg.cholesky(self.free_covariances), ((0, 0), (0, self.agents), (0, 0)))
+
     def scattered(self, noise: np.ndarray, amplitudes: np.ndarray) -> np.ndarray:
         """Objects from each component in turn, at `noise` (rows, free) in its SDs."""
         c = np.arange(len(noise)) % len(self.means)
-        x = self.means[c]
-        x[:, : self.free] += np.matvec(np.linalg.cholesky(self.free_covariances)[c], noise)
+        x = self.means[c] + np.matvec(self.roots[c], noise)
         x[:, self.bounded] = np.maximum(x[:, self.bounded], self.lower)
         return x + amplitudes[:, None] * self.direction
 

@@ -8,18 +8,22 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pydantic import Field, NonNegativeFloat, model_validator
 from pytensor.tensor import TensorVariable
-from scipy.special import ndtr
+from scipy.special import ndtr, pdtr
 
 from idealobs.models.attenuation import Layers, transmission
 from idealobs.models.counts import Counts, check_counts
 from idealobs.models.entry import Entry, from_file
+from idealobs.models.integrated import Integrated
 from idealobs.models.response import Response, share_above
 from idealobs.models.spectra import Spectrum
 
 FWHM_IN_SDS = np.sqrt(8 * np.log(2))
+FINEST_KEV = 1.0  # the least noise of an integrator: a spectrum's bins are no finer
+SOFTEST_KEV = 10  # below the mean energy of any beam that has crossed a patient
+SMOOTHING_KEV = 60  # this much noise hides the shape of any spectrum
+FEW_PHOTONS, RARE = 3, 0.01
 PASSING, SCATTERING = "photons that pass the sensor", "Compton scatter in the sensor"
 
 type Moment = Callable[[int], TensorVariable]  # k → the sum of Eᵏ over the recorded photons
@@ -66,6 +70,10 @@ class PhotonCounting(Entry):
     def check(self, y: np.ndarray) -> None:
         check_counts(y)
 
+    def least_variance(self, y: np.ndarray) -> np.ndarray:
+        """Of a measurement whose mean is y."""
+        return y
+
     @property
     def omits(self) -> list[str]:
         sharing = [] if self.response else ["charge sharing", "K-escape"]
@@ -82,10 +90,10 @@ class Layer(Entry):
 
 
 class EnergyIntegrating(Entry):
-    """y ~ N(Σ_E n(E)·E,  Σ_E n(E)·E² + electronic_noise_kev²) in keV, for n(E) absorbed photons.
+    """y is the energy of a Poisson number of absorbed photons plus electronic noise, in keV.
 
-    That is the mean and variance of the compound Poisson sum. `layers`, front first, makes a dual-
-    or triple-layer detector with a measurement for each.
+    For n(E) photons on average, its mean is Σ_E n(E)·E and its variance Σ_E n(E)·E² plus the
+    noise's. `layers`, front first, makes a detector with a measurement for each layer.
     """
 
     model: Literal["energy-integrating"] = "energy-integrating"
@@ -113,8 +121,31 @@ class EnergyIntegrating(Entry):
         return chances
 
     def add(self, name: str, moment: Moment, **options: Any) -> TensorVariable:
-        noise = pm.Data(f"{name}_electronic_noise", float(self.electronic_noise_kev))
-        return pm.Normal(name, moment(1), pt.sqrt(moment(2) + noise**2 + 1e-100), **options)
+        noise = pm.Data(f"{name}_electronic_noise", self._noise_kev)
+        return Integrated(name, moment(1), moment(0), moment(2), noise, **options)
+
+    @property
+    def _noise_kev(self) -> float:
+        return max(float(self.electronic_noise_kev), FINEST_KEV)
+
+    def least_variance(self, y: np.ndarray) -> np.ndarray:
+        return self._noise_kev**2 + SOFTEST_KEV * np.maximum(y, 0)
+
+    def check_flux(self, recorded: Callable[[int], np.ndarray]) -> None:
+        """`recorded(k)` is the sum of Eᵏ for some patients. With next to no noise, a lone photon's
+        energy could be read, and a normal does not describe that."""
+        if self.electronic_noise_kev >= SMOOTHING_KEV:
+            return
+        count, energy, squares = (recorded(power) + 1e-300 for power in range(3))
+        spread = np.sqrt(abs(squares / count - (energy / count) ** 2))
+        few = (pdtr(FEW_PHOTONS, count) - np.exp(-count)) * (spread > self._noise_kev / 2)
+        if (share := few.mean(0).max()) > RARE:
+            raise ValueError(
+                f"in {share:.0%} of the rays, the integrating detector absorbs only 1 to "
+                f"{FEW_PHOTONS} photons, and has so little noise that it would read their "
+                f"energies; give it electronic_noise_kev of at least {SMOOTHING_KEV}, as real ones "
+                "have, or use a photon counter"
+            )
 
     def check(self, y: np.ndarray) -> None:
         """Any finite value can occur."""

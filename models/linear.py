@@ -19,7 +19,7 @@ class Linear(System):
     one-pixel detector of Xu and Noo's toy problem.
     """
 
-    unimodal = True
+    monotone = True
 
     matrix: Matrix | None = None
     angle_deg: float | None = None
@@ -58,6 +58,9 @@ class Linear(System):
         return pm.Normal(
             name, x @ response.T, noise_sd, observed=observed, dims=self._dims(name, dims)
         )
+
+    def likelihood_ceiling(self, y: np.ndarray) -> np.ndarray:
+        return np.full(len(y), -np.linalg.slogdet(2 * np.pi * self.linear_gaussian()[1])[1] / 2)
 
     def linear_gaussian(self) -> tuple[np.ndarray, np.ndarray]:
         return self.response, self.noise_sd**2 * np.eye(len(self.response))

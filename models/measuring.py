@@ -1,7 +1,7 @@
 """A system's measurements of a batch of objects, from its PyMC graph."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor
@@ -14,15 +14,23 @@ from idealobs.models.counts import CountsRV, poisson_quantile
 from idealobs.models.coupling import COUPLED
 from idealobs.models.drawing import NUMPY, drawer
 from idealobs.models.floats import in_float64
+from idealobs.models.integrated import IntegratedRV, integrated_quantile
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 
 
 class Law(NamedTuple):
-    """Functions of a noise law's parameters. `information` is Fisher's, for each of them."""
+    """Functions of a noise law's parameters. `information` is Fisher's, for each of them, and
+    `quantile` takes so many standard `normals` after them."""
 
     quantile: Callable[..., np.ndarray]
     information: Callable[..., list[np.ndarray]]
+    normals: int = 1
+
+
+def _in_the_mean(mean: Any, count: Any, squares: Any, noise: Any) -> list[np.ndarray]:
+    """An integrator's other parameters add as much information as about one photon."""
+    return [1 / (squares + noise**2), *[np.zeros_like(mean)] * 3]
 
 
 _POISSON = Law(poisson_quantile, lambda mean: [1 / np.maximum(mean, 1e-300)])
@@ -30,6 +38,7 @@ LAWS = {
     NormalRV: Law(lambda mean, sd, z: mean + sd * z, lambda mean, sd: [1 / sd**2, 2 / sd**2]),
     CountsRV: _POISSON,
     PoissonRV: _POISSON,
+    IntegratedRV: Law(integrated_quantile, _in_the_mean, normals=2),
 }
 
 
@@ -56,16 +65,21 @@ class Measurer:
         """The `wanted` ones of a block, with the noise that they have when all are measured."""
         if self.law is None:
             return np.asarray(self._draw(rng, objects), float)[wanted]
-        # With the cases last, systems of different sizes share their first measurements' noise.
-        slabs = np.array_split(
-            np.arange(count := np.prod(self.shape)), count * len(objects) // 2**22 + 1
-        )
-        z = np.vstack(
-            [rng.standard_normal((len(slab), len(objects)))[:, wanted].copy() for slab in slabs]
-        )
-        z = z.T.reshape(-1, *self.shape)
-        parameters = (np.broadcast_to(v, z.shape) for v in self.parameters(objects[wanted]))
-        return self.law.quantile(*parameters, np.ascontiguousarray(z))
+        normals = [self._normals(rng, len(objects), wanted) for _ in range(self.law.normals)]
+        shape = normals[0].shape
+        parameters = (np.broadcast_to(v, shape) for v in self.parameters(objects[wanted]))
+        return self.law.quantile(*parameters, *normals)
+
+    def mean_and_sd(self, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        assert self.law is not None
+        parameters = self.parameters(objects)
+        return parameters[0], self.law.information(*parameters)[0] ** -0.5
+
+    def _normals(self, rng: np.random.Generator, cases: int, wanted: slice) -> np.ndarray:
+        """With the cases last, systems of different sizes share their first measurements' noise."""
+        slabs = np.array_split(np.arange(count := np.prod(self.shape)), count * cases // 2**22 + 1)
+        z = np.vstack([rng.standard_normal((len(slab), cases))[:, wanted].copy() for slab in slabs])
+        return np.ascontiguousarray(z.T.reshape(-1, *self.shape))
 
 
 def mean_measurer(task: Task, system: System) -> Callable[[np.ndarray], np.ndarray]:

@@ -98,6 +98,13 @@ class Transmission(Beam):
         share = photons / (photons + self.electronic_sd**2 + 1e-300)
         return photons - y * share, photons - y * share * (1 - share), photons * share
 
+    def skews(self, y: np.ndarray, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The third and fourth derivatives of `log_p`."""
+        photons = self.photons * np.exp(-line)
+        share = photons / (photons + self.electronic_sd**2 + 1e-300)
+        both = share * (1 - share)
+        return photons - y * both * (1 - 2 * share), y * both * (1 - 6 * both) - photons
+
     def check(self, y: np.ndarray) -> None:
         check_counts(y)
 

@@ -20,7 +20,7 @@ _SCALARS = (type(None), bool, int, float, str, bytes, range)
 _STORED_OPERATOR = type(aslinearoperator(np.zeros((1, 1))))
 
 
-def is_ours(kind: type) -> bool:
+def is_ours(kind: Any) -> bool:
     return kind.__module__.startswith("idealobs.")
 
 

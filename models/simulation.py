@@ -17,7 +17,7 @@ from pytensor.tensor import TensorVariable
 
 from idealobs.models.drawing import sampler, stream
 from idealobs.models.measuring import Measurer
-from idealobs.models.parts import has_own_code
+from idealobs.models.parts import has_own_code, renewed
 from idealobs.models.space import PIXELS
 from idealobs.models.systems import System
 from idealobs.models.task import Task
@@ -112,6 +112,7 @@ def _object_sampler(source: _Source, truth: int) -> Callable[[np.random.Generato
 
 def simulate(task: Task, system: System, n: int, seed: int = 0) -> Cases:
     """`n` cases of H0, then `n` independent cases of H1."""
+    task, system = renewed((task, system), {})
     shape = task.bind(system).shape
     most = min(MAX_CASES, MAX_VALUES // (2 * max(int(np.prod(shape)), object_values(task))))
     if not (1 <= n <= most and n == int(n)):

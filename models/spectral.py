@@ -11,9 +11,11 @@ from pydantic import Field, PositiveFloat, model_validator
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.attenuation import Attenuation, Layers, air_kerma_ugy_mm2, mass_attenuation
-from idealobs.models.detectors import Detector, PhotonCounting
+from idealobs.models.detectors import Detector, EnergyIntegrating, PhotonCounting
 from idealobs.models.energy_rule import EnergyRule, energy_rule
 from idealobs.models.entry import from_file
+from idealobs.models.objects import ObjectModel
+from idealobs.models.recent import for_same_objects
 from idealobs.models.space import QUANTITY, Space
 from idealobs.models.spectra import MAX_PHOTONS, Exposure, Spectrum
 from idealobs.models.systems import System
@@ -21,6 +23,8 @@ from idealobs.models.systems import System
 ENERGY_BLOCK = 72  # grids are padded to a multiple, so that protocols share compiled code
 MAX_EXPOSURES = 256
 MAX_MEASUREMENTS = 512  # the bins or layers of all the exposures together
+
+_rays = for_same_objects(lambda population: population.examples(2048))
 
 
 class Spectral(System):
@@ -34,7 +38,7 @@ class Spectral(System):
     {'measurement': ('exposure 1',)}
     """
 
-    unimodal = True
+    monotone = True
 
     exposures: Annotated[tuple[Exposure, ...], Field(min_length=1, max_length=MAX_EXPOSURES)]
     detector: Detector = PhotonCounting()
@@ -184,6 +188,18 @@ class Spectral(System):
         values = super().checked(y)
         self.detector.check(values)
         return values
+
+    def likelihood_ceiling(self, y: np.ndarray) -> np.ndarray:
+        return -np.log(np.maximum(2 * np.pi * self.detector.least_variance(y), 1)).sum(1) / 2
+
+    def recorded(self, x: np.ndarray, power: int = 0) -> np.ndarray:
+        """(object, measurement): the sum of Eᵖᵒʷᵉʳ over the photons that are recorded."""
+        transmitted = np.exp(-x @ self.mu) + self.scatter_to_air
+        return transmitted @ (self.spectra * self.energy_kev**power).T
+
+    def check_flux(self, population: ObjectModel) -> None:
+        if isinstance(self.detector, EnergyIntegrating):
+            self.detector.check_flux(lambda power: self.recorded(_rays(population), power))
 
     def check(self) -> None:
         self.beams  # noqa: B018

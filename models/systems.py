@@ -37,7 +37,9 @@ class System(Entry):
     """Physical parameters enter the model as `pm.Data`, so one compilation serves all values."""
 
     kinds: ClassVar[tuple[str, ...]] = (QUANTITIES,)  # of the objects that it can image
-    unimodal: ClassVar[bool] = False  # whether a normal prior gives a posterior with one mode
+    # Whether each measurement's mean rises or falls steadily along each variable, with noise that
+    # is nearly normal or Poisson. A posterior then has one mode, unless it reaches a fold.
+    monotone: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -82,6 +84,13 @@ class System(Entry):
 
     def check(self) -> None:
         """Raise if something that is needed to image is still unset."""
+
+    def check_flux(self, population: ObjectModel) -> None:
+        """Raise if the noise law is not that of the physics, for what these objects let through."""
+
+    def likelihood_ceiling(self, y: np.ndarray) -> np.ndarray:
+        """For each case, a log likelihood that no object exceeds. A `monotone` system has one."""
+        raise NotImplementedError
 
     def at_dose(self, factor: float) -> Self:
         """This system with `factor` times the photons."""

@@ -1,6 +1,6 @@
 """A binary task: which of two populations did this object come from?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -118,7 +118,7 @@ class Task:
         return Task(self.h0.resolved(), self.h1.resolved())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"h0": self.h0, "h1": self.h1, "goal": self.goal}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def bind(self, system: System) -> System:
         """The system, set up for this task's objects."""

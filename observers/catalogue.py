@@ -1,6 +1,7 @@
 """The observers by name, and the one table that matches a method to a task and system."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,8 +10,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from idealobs.models.checks import checked_rows
+from idealobs.models.declarations import as_in_graph
 from idealobs.models.entry import unknown
 from idealobs.models.floats import in_float64
+from idealobs.models.parts import renewed
 from idealobs.models.systems import System
 from idealobs.models.task import Task
 from idealobs.observers.anatomy import ANATOMY_METHODS
@@ -66,7 +69,7 @@ def observer_named(name: str) -> Observer:
 
 
 def fitting_methods(name: str, task: Task, system: System | None) -> list[Method]:
-    methods = observer_named(name).methods
+    methods, (task, system) = observer_named(name).methods, as_in_graph(task, system)
     return [method for method in methods if all(need.met(task, system) for need in method.needs)]
 
 
@@ -75,7 +78,10 @@ def choose_method(name: str, task: Task, system: System | None) -> Method:
     if system is None and observer.sees != OBJECTS:
         raise ValueError(f"the observer {name!r} needs a system")
     if methods := fitting_methods(name, task, system):
+        if system:
+            system.check_flux(task.h0)
         return methods[0]
+    task, system = as_in_graph(task, system)
     lacking = (next(n.words for n in m.needs if not n.met(task, system)) for m in observer.methods)
     options = "; ".join(dict.fromkeys(lacking))
     others = ", ".join(fitting_observers(task, system)) or "none"
@@ -102,7 +108,10 @@ def prepare(name: str, setup: Setup, tolerance: float | None = None) -> Callable
     sees, method = observer_named(name).sees, choose_method(name, setup.task, setup.system)
     require_good_fit(name, setup)
     limit = method.limit(tolerance)
-    score, task = method.prepare(setup), setup.task
+    task, system = as_in_graph(setup.task, setup.system)
+    if not (task is setup.task and system is setup.system):
+        setup = replace(setup, task=task, system=system)
+    score = method.prepare(setup)
     decide = task.goal and task.goal.decider(task.signal_support(), task.signal_variables)
 
     @in_float64
@@ -146,6 +155,7 @@ def observe(
     """Rate cases by the named observer. `settings` are `seed`, `channels` and `training`."""
     if isinstance(settings.get("channels"), np.ndarray):
         settings["channels"] = MatrixChannels(matrix=settings["channels"])
+    task, system = renewed((task, system), {})
     setup = Setup(task, system and task.bind(system), **settings)
     return prepare(name, setup, tolerance)(data, background)
 

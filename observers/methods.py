@@ -111,7 +111,7 @@ DENSITIES = Need(
     "populations with a density", lambda task, _: all(map(has_density, task.populations))
 )
 EXPLICIT = Need("a likelihood without hidden variables", lambda _, system: system.explicit)
-UNIMODAL = Need("a system with one solution for each object", lambda _, system: system.unimodal)
+MONOTONE = Need("a linear or spectral system", lambda _, system: system.monotone)
 NO_AGENTS = Need("a signal made of the background's materials", lambda task, _: not task.agents)
 AGENTS = Need(
     "a signal with a material that the background lacks", lambda task, _: bool(task.agents)

@@ -59,7 +59,7 @@ OBJECT_METHODS = (
     Method("closed form", (m.PLAIN, m.LINEAR, m.NO_GOAL), _closed_form, TOLERANCE),
     Method(
         "per-component Laplace",
-        (m.COMPONENTS, m.FEW_VARIABLES, m.UNIMODAL),
+        (m.COMPONENTS, m.FEW_VARIABLES, m.MONOTONE),
         _per_component,
         TOLERANCE,
     ),
@@ -86,7 +86,7 @@ OBJECT_OBSERVERS = {
         (
             Method(
                 "maximum likelihood",
-                (m.COMPONENTS, m.FEW_VARIABLES, m.LINE, m.NO_AGENTS, m.UNIMODAL),
+                (m.COMPONENTS, m.FEW_VARIABLES, m.LINE, m.NO_AGENTS, m.MONOTONE),
                 _plug_in,
             ),
         ),
@@ -103,7 +103,7 @@ OBJECT_OBSERVERS = {
         (
             Method(
                 "one Laplace fit, equation 19",
-                (m.COMPONENTS, m.NO_AGENTS, m.UNIMODAL),
+                (m.COMPONENTS, m.NO_AGENTS, m.MONOTONE),
                 _algorithm_1,
                 random=True,
             ),

@@ -35,6 +35,8 @@ def labelled(ratings: ArrayLike | xr.Dataset, truth: ArrayLike) -> tuple[np.ndar
 def evidence_scores(tree: xr.DataTree) -> xr.Dataset:
     """From batched inference. A chain's history of the first case comes along, on `point`."""
     result = scores(tree["evidence"]["log_ratio"], tree["evidence"]["error"])
+    if "log_density" in tree["evidence"]:
+        result["log_density"] = "case", tree["evidence"]["log_density"].values
     if "signal" in tree.children:
         result = with_chances(result, tree["signal"]["chance"])
     return result.merge(tree["history"].to_dataset()) if "history" in tree.children else result

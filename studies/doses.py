@@ -49,8 +49,7 @@ def _fewest_integrated(study: Study, system: Spectral) -> float:
     """The median number of photons in an integrating detector's faintest measurement."""
     if not isinstance(system.detector, EnergyIntegrating):
         return np.nan
-    transmitted = np.exp(-study.task.h0.examples(256) @ system.mu) + system.scatter_to_air
-    return np.median(transmitted @ system.spectra.T, 0).min()
+    return np.median(system.recorded(study.task.h0.examples(256)), 0).min()
 
 
 class Match(NamedTuple):

@@ -3,6 +3,7 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from idealobs.inference.fields.skew import GROUP, skew_terms
 from idealobs.inference.fields.solver import Precision, inner
 from idealobs.models.drawing import stream
 from idealobs.models.fields import filtered
@@ -70,18 +71,39 @@ class Component:
 
     def draws(self, y: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         """Each solves for the mode with the prior's mean and the data both perturbed."""
-        (mode, _, weights), precision = self.mode(y[None]), self.precision
-        weights, starts = weights.clip(0), range(0, count, self.group)
+        (mode, _, weights), starts = self.mode(y[None]), range(0, count, self.group)
 
         def some(part: tuple[int, np.random.Generator]) -> np.ndarray:
-            size, own = min(self.group, count - part[0]), part[1]
-            noise = np.sqrt(weights) * own.standard_normal((size, *y.shape))
-            push = own.standard_normal((size, *self.mean.shape)) + precision.latent(noise)
-            return mode + precision.solve(push, weights, 1e-6)
+            return mode + self._scatter(weights, min(self.group, count - part[0]), part[1], 1e-6)
 
         with threadpool_limits(1):
             z = np.concatenate(in_threads(some, zip(starts, rng.spawn(len(starts)), strict=True)))
-        return self.mean + filtered(precision.root, z)
+        return self.mean + filtered(self.precision.root, z)
+
+    def _scatter(
+        self, weights: np.ndarray, count: int, rng: np.random.Generator, residual: float
+    ) -> np.ndarray:
+        """Draws of z about one case's mode."""
+        weights = weights.clip(0)
+        noise = np.sqrt(weights) * rng.standard_normal((count, *weights.shape[1:]))
+        push = rng.standard_normal((count, *self.mean.shape)) + self.precision.latent(noise)
+        return self.precision.solve(push, weights, residual)
+
+    def skews(
+        self, y: np.ndarray, mode: np.ndarray, weights: np.ndarray, groups: range
+    ) -> tuple[np.ndarray, float]:
+        """For one case: the `skew_terms` from those groups of draws, and a typical posterior
+        variance of the rays that matter. Every case and component has the same random numbers."""
+        line = self.line[0] + self.precision.data(mode[None])[0]
+        third, fourth = (part.ravel() for part in self.noise.skews(y, line))
+        terms, variance = [], 0.0
+        for group in groups:
+            z = self._scatter(weights[None], GROUP, stream(0, "skew", group), 0.01)
+            draws = self.precision.data(z).reshape(GROUP, -1)
+            terms.append(skew_terms(draws, third, fourth))
+            variance += np.square(draws).mean(0) / len(groups)
+        typical = np.average(variance, weights=abs(third) * variance + 1e-300)
+        return np.hstack(terms), float(typical)
 
     def log_dets(self, weights: np.ndarray, count: int) -> np.ndarray:
         """(case, probe). Every case and component has the same probes, so most of the error

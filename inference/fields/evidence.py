@@ -3,10 +3,12 @@
 With Gaussian noise, a component's ratio for a signal s is linear in the data, through K⁻¹s: one
 solve serves every case, and one field needs nothing more. Weighing components against each other,
 or Poisson noise, also needs log determinants, which are estimated from random probes. Poisson
-noise is handled by Laplace's method, at each case's own posterior mode.
+noise is handled by Laplace's method, at each case's own posterior mode, with its next term added
+(`skew`). The error covers the probes, and the term after that.
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -15,7 +17,9 @@ from scipy.special import logsumexp, softmax
 from threadpoolctl import threadpool_limits
 
 from idealobs.inference.fields.component import Component
+from idealobs.inference.fields.skew import GROUP
 from idealobs.inference.results import CHAINS, Posterior, batch_tree
+from idealobs.models.declarations import as_in_graph
 from idealobs.models.drawing import case_stream, stream
 from idealobs.models.ensemble import signal_images, spot_templates
 from idealobs.models.noise import GaussianNoise, Transmission
@@ -25,8 +29,9 @@ from idealobs.models.task import Task
 from idealobs.models.threads import in_threads
 
 TOLERANCE = 0.05
-PROBES = (8, 32, 128, 512)
+PROBES = (8, 32, 128, 512, 2048)
 RESAMPLES = 32
+UNCANCELLED = 0.2  # this much of the omitted terms counts as error even where they seem to cancel
 
 
 def is_field_task(task: Task, system: System | None) -> bool:
@@ -46,7 +51,7 @@ class FieldEvidence:
     """
 
     def __init__(self, task: Task, system: System) -> None:
-        self.task, self.system = task, task.bind(system)
+        self.task, self.system = task, _ = as_in_graph(task, system)
         imaging, h0, h1 = self.system.imaging(), task.h0.fields(), task.h1.fields()
         if not (imaging and h0 and is_field_task(task, self.system)):
             raise ValueError(
@@ -94,7 +99,7 @@ class FieldEvidence:
             signals = np.stack([flat @ w.T - constant for w, constant in self.templates], 1)
             extra = logsumexp(signals, -1) - np.log(signals.shape[-1])
         components = [component for side in sides for component in side]
-        peaks, dets, error = np.zeros((len(y), 1)), np.zeros((len(y), 1)), np.zeros(len(y))
+        peaks, rest, error = np.zeros((len(y), 1)), np.zeros((len(y), 1)), np.zeros(len(y))
 
         def terms(peaks: np.ndarray, extra: np.ndarray) -> list[np.ndarray]:
             h0 = peaks[..., :count] + self.log_weights[0]
@@ -104,29 +109,35 @@ class FieldEvidence:
             return logsumexp(terms[1], -1) - logsumexp(terms[0], -1)
 
         if len(components) > 1:
-            _, values, weights = zip(*(component.mode(y) for component in components), strict=True)
-            peaks, live = np.transpose(values), np.arange(len(y))
-            dets = np.zeros(peaks.shape)
+            modes = [component.mode(y) for component in components]
+            peaks, live = np.transpose([mode[1] for mode in modes]), np.arange(len(y))
+            rest, skews = np.zeros(peaks.shape), np.zeros((len(y), len(components), 3, 0))
             for probes in PROBES:
-                each = np.stack(
-                    [c.log_dets(w[live], probes) for c, w in zip(components, weights, strict=True)],
-                    1,
-                )
-                dets[live] = each.mean(-1)
+                dets = [
+                    c.log_dets(m[2][live], probes) for c, m in zip(components, modes, strict=True)
+                ]
+                each, beyond = -np.stack(dets, 1) / 2, np.zeros(len(live))
+                if components[0].noise.depends_on_mean:
+                    groups = range(skews.shape[-1] // GROUP, probes // GROUP)
+                    more, variances = _skews(components, modes, y, live, groups)
+                    each += (skews := np.concatenate([skews, more], -1)).sum(2)
+                rest[live] = each.mean(-1)
+                fitted = peaks[live] + rest[live]
+                if skews.size:  # each term of the expansion is about a variance times the last
+                    left_out = variances * np.moveaxis(skews.mean(-1), -1, 0)
+                    moved = ratio(terms(fitted + left_out, extra[live]))
+                    moved -= ratio(terms(fitted, extra[live]))
+                    beyond = abs(moved.sum(0)) + UNCANCELLED * abs(moved).sum(0)
                 resampled = stream(0, "resample").dirichlet(np.ones(probes), RESAMPLES)
-                others = peaks[live] - np.moveaxis(each @ resampled.T, -1, 0) / 2
-                error[live] = 1.15 * ratio(terms(others, extra[live])).std(0, ddof=1)
-                if not len(live := live[error[live] > tolerance / 2]):
+                others = peaks[live] + np.moveaxis(each @ resampled.T, -1, 0)
+                random = 1.15 * ratio(terms(others, extra[live])).std(0, ddof=1)
+                error[live] = random + beyond
+                aim = tolerance if probes >= PROBES[-2] else tolerance / 2  # the last step is dear
+                going = random > np.maximum(aim, beyond / 4)
+                if not len(live := live[going]):
                     break
-            if components[0].noise.depends_on_mean:
-                # Laplace's next term is the determinants' own, times about a ray's posterior
-                # variance.
-                spread = np.mean(1 / np.maximum(weights[0], 1), tuple(range(1, y.ndim)))
-                shift = ratio(terms(peaks - dets / 2, extra)) - ratio(
-                    terms(peaks - dets[:, :1] / 2, extra)
-                )
-                error += spread * np.minimum(abs(shift), 1)
-        found = terms(peaks - dets / 2, extra)
+                skews = skews[going]
+        found = terms(peaks + rest, extra)
         chances = softmax(logsumexp(found[0][..., None] + signals, 1), -1)
         return ratio(found), error, np.hstack([softmax(part, -1) for part in found]), chances
 
@@ -145,3 +156,15 @@ class FieldEvidence:
             rows = np.flatnonzero(chosen == index)
             x[rows] = components[index].draws(y, len(rows), rng)
         return x.reshape(CHAINS, count, *x.shape[1:])
+
+
+def _skews(
+    components: list[Component], modes: list[Any], y: np.ndarray, cases: np.ndarray, groups: range
+) -> tuple[np.ndarray, np.ndarray]:
+    """`Component.skews`, with both results along (case, component) first."""
+    found = [
+        [c.skews(y[k], z[k], w[k], groups) for c, (z, _, w) in zip(components, modes, strict=True)]
+        for k in cases
+    ]
+    terms, variances = (np.array([[one[part] for one in row] for row in found]) for part in (0, 1))
+    return terms, variances

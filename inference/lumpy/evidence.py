@@ -14,6 +14,7 @@ from idealobs.inference.lumpy.chain import (
 )
 from idealobs.inference.lumpy.channel_image import channel_image
 from idealobs.inference.lumpy.search_image import every_ratio
+from idealobs.models.declarations import as_in_graph
 from idealobs.models.drawing import case_stream
 from idealobs.models.scene import lumpy_scene
 from idealobs.models.systems import System
@@ -41,7 +42,8 @@ class LumpyChains:
     """
 
     def __init__(self, task: Task, system: System, channels: np.ndarray | None = None) -> None:
-        self.system, self.scene = task.bind(system), lumpy_scene(task, system)
+        task, self.system = as_in_graph(task, system)
+        self.scene = lumpy_scene(task, self.system)
         cost = sweep_operations(self.scene, 0 if channels is None else len(channels))
         self.most_sweeps = min(MAX_SWEEPS, MAX_OPERATIONS / cost)
         if self.most_sweeps < FEWEST_SWEEPS:

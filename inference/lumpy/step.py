@@ -8,6 +8,7 @@ from pymc.step_methods.compound import BlockedStep
 from pymc.util import get_random_generator
 
 from idealobs.inference.lumpy.chain import Chain, tempered_chain, whole_image
+from idealobs.models.declarations import as_in_graph
 from idealobs.models.floats import in_float64
 from idealobs.models.scene import lumpy_scene
 from idealobs.models.signals import FixedSignal
@@ -31,7 +32,7 @@ class LumpyStep(BlockedStep):
     def __init__(
         self, task: Task, system: System, model: pm.Model | None = None, sweeps: int = 10
     ) -> None:
-        model = pm.modelcontext(model)
+        model, (task, system) = pm.modelcontext(model), as_in_graph(task, system)
         self.prefix = "x_background" if "x_background" in model.named_vars else "x"
         self.vars = model.value_vars
         if not _same(model, task, system, hypothesis=int(self.prefix != "x")):

@@ -82,7 +82,7 @@ def _runner(workers: int | None, scheduler: str | None) -> Iterator[Any]:
 
             yield Runner(client, progress=progress)
     except KeyboardInterrupt:
-        note("Stopped. The same command carries on from the last finished chunk.")
+        note("Stopped. The same command carries on from any chunks that were saved.")
         raise
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,17 @@ import xarray as xr
 
 from idealobs.models.checks import BadValue, checked_rows
 from idealobs.models.entry import unknown
+from idealobs.models.space import QUANTITIES
 from idealobs.observers.catalogue import choose_method, observer_named
-from idealobs.observers.methods import BACKGROUND, OBJECTS
+from idealobs.observers.methods import BACKGROUND, OBJECTS, Setup
+from idealobs.observers.plausibility import Impossible, Plausibility, Rate
 from idealobs.studies.chunks import chunk_size
 from idealobs.studies.errors import place
 from idealobs.studies.files.arrays import is_npy, map_array
 from idealobs.studies.files.table import Table, read_table
 from idealobs.studies.study import Study
+
+FIRST_CASES = 64
 
 
 def score_file(
@@ -29,7 +34,8 @@ def score_file(
 ) -> xr.Dataset:
     """Score a file's cases: measurements in column order, or objects by their columns' names.
 
-    The whole file is checked before any of it is scored.
+    The whole file's numbers are checked before any is scored. A case that the system cannot have
+    produced is an error too.
     """
     sees = observer_named(observer).sees
     if objects and sees != OBJECTS:
@@ -54,28 +60,55 @@ def score_file(
         chunk = chunk_size(data.shape[1:]) if data.ndim > 1 and data.size else max(len(data), 1)
 
     def each_chunk[Result](work: Callable[[np.ndarray], Result], show: bool) -> list[Result]:
-        results = []
+        """The first chunk is short, so that a file that is wrong throughout fails at once."""
+        results, starts = [], sorted({0, *range(FIRST_CASES, len(data), chunk)})
         with place(path):
-            for start in range(0, max(len(data), 1), chunk):
+            for start, stop in pairwise([*starts, len(data)]):
                 try:
-                    results.append(work(data[start : start + chunk]))
+                    results.append(work(data[start:stop]))
                 except BadValue as bad:
-                    raise ValueError(
-                        f"{_where(bad, start, table, columns)}: {bad.problem}"
-                    ) from bad
+                    where = _where(bad.index, start, table, columns)
+                    raise ValueError(f"{where}: {bad.problem}") from bad
+                except Impossible as found:
+                    raise ValueError(_impossible(found, start, table, stop < len(data))) from found
                 if show:
-                    progress(min((start + chunk) / len(data), 1))
+                    progress(stop / len(data))
         return results
 
     each_chunk(lambda part: len(check(part)), show=False)
     rate = study.prepared(observer, setup)
-    return xr.concat(
-        each_chunk(lambda part: rate(part).drop_dims("point", errors="ignore"), show=True), "case"
-    )
+    if sees != OBJECTS:
+        rate = _only_if_possible(study, setup, observer, rate)
+    parts = each_chunk(lambda part: rate(part).drop_dims("point", errors="ignore"), show=True)
+    return xr.concat(parts, "case").drop_vars("log_density", errors="ignore")
 
 
-def _where(bad: BadValue, start: int, table: Table | None, columns: list[int]) -> str:
-    case, *within = bad.index
+def _only_if_possible(study: Study, setup: Setup, observer: str, rate: Rate) -> Rate:
+    exact = None
+    if study.task.h0.space.kind == QUANTITIES:
+        exact = rate if observer.startswith("ideal") else study.prepared("ideal", setup)
+    plausibility = Plausibility(study.task, setup.system, exact)
+
+    def checked(data: np.ndarray) -> xr.Dataset:
+        scores = plausibility.check(data := setup.system.checked(data))
+        return scores if scores is not None and exact is rate else rate(data)
+
+    return checked
+
+
+def _impossible(found: Impossible, start: int, table: Table | None, more: bool) -> str:
+    def name(case: int) -> str:
+        row = f"row {start + case + 1}"
+        return row if table is None else f"{row} (line {table.cells.index[start + case]})"
+
+    named = "; ".join(f"{name(case)}, where {cause}" for case, cause in found.causes.items())
+    others = found.count - len(found.causes)
+    rest = f"; and {'at least ' * more}{others:,} more" if others else ""
+    return f"the study's patients and system cannot have produced {named}{rest}"
+
+
+def _where(index: tuple[int, ...], start: int, table: Table | None, columns: list[int]) -> str:
+    case, *within = index
     if table is None or len(within) != 1:
         return f"at index {[start + case, *within]}"
     line, column = table.cells.index[start + case], table.cells.columns[columns[within[0]]]

@@ -7,7 +7,6 @@ import xarray as xr
 from idealobs.studies.doses import WIDEST_FACTOR, Match
 from idealobs.studies.verdict import Findings, ranking_observer
 
-FEWEST_PHOTONS = 20
 DOSE_COLUMNS = {
     "protocol": "System",
     "number": "Exposure",
@@ -80,14 +79,6 @@ def design_cautions(findings: Findings) -> list[str]:
     notes = list(dict.fromkeys(s.attrs["files"] for s in sources if s and "files" in s.attrs))
     if "refused" in results and (reasons := [r for r in np.ravel(results["refused"]) if r]):
         notes.append(f"{len(reasons)} point(s) could not be run. The first: {reasons[0]}")
-    if dose := findings.group("dose"):
-        fewest = dict(zip(dose["protocol"].values, dose["fewest_integrated"].values, strict=True))
-        notes += [
-            f"{name}: a measurement typically has {photons:.2g} photons, and the detector's normal "
-            f"law needs about {FEWEST_PHOTONS}, so this AUC is only approximate."
-            for name, photons in fewest.items()
-            if photons < FEWEST_PHOTONS
-        ]
     if search := findings.group("search"):
         if bound := list(search["number"].values[search["on_bound"].values]):
             notes.append(

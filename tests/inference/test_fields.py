@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
+from scipy.special import logsumexp
 
 from idealobs.inference import FieldEvidence, Posterior
+from idealobs.inference.fields.skew import GROUP, skew_terms
 from idealobs.inference.fields.solver import Precision
 from idealobs.models import (
     GaussianNoise,
@@ -116,3 +118,39 @@ def test_calibration(noise, sd):
     fit = calibration_slope(ideal_observer(task, system, cases.y), cases.truth)
     print(fit)
     assert abs(fit.slope - 1) < 3 * fit.slope_se < 0.15
+
+
+@pytest.mark.parametrize(
+    ("photons", "electronic_sd", "sds", "most"),
+    [
+        (20, 0, (0.3, 0.4), 0.3),
+        pytest.param(1000, 5, (0.3, 0.34), 0.08, marks=pytest.mark.slow),
+        pytest.param(1000, 10, (0.3, 0.45), 1.2, marks=pytest.mark.slow),
+    ],
+)
+def test_laplaces_bias_does_not_add_up_over_the_rays(photons, electronic_sd, sds, most):
+    """A white field, seen pixel by pixel, has a product of one-dimensional integrals."""
+    task = Task(*(PowerLaw(size=24, mean=3, sd=sd, exponent=0) for sd in sds))
+    noise, z = Transmission(photons=photons, electronic_sd=electronic_sd), np.linspace(-8, 8, 321)
+    system = Operator(matrix=sparse.eye(576, format="csr"), noise=noise)
+    y = simulate(task, system, 2).y
+    means = [photons * np.exp(-3 - sd * z) + electronic_sd**2 for sd in sds]
+    h0, h1 = (logsumexp(y[..., None] * np.log(m) - m - z**2 / 2, -1).sum(1) for m in means)
+    found = ideal_observer(task, system, y)
+    assert (abs(found["log_lr"] - (h1 - h0)) < 2 * found["error"]).all()
+    assert found["error"].max() < most
+
+
+def test_the_next_term_is_estimated_without_bias():
+    rng = np.random.default_rng(0)
+    root, (third, fourth) = rng.normal(size=(5, 5)) / 2, rng.normal(size=(2, 5))
+    covariance = root @ root.T
+    own = covariance.diagonal()
+    expected = [
+        fourth @ own**2 / 8,
+        third * own @ covariance @ (third * own) / 8,
+        third @ covariance**3 @ third / 12,
+    ]
+    groups = rng.normal(size=(4000, GROUP, 5)) @ root.T
+    found = np.array([skew_terms(draws, third, fourth).mean(1) for draws in groups])
+    assert (abs(found.mean(0) - expected) < 4 * found.std(0) / 4000**0.5).all()

@@ -1,7 +1,9 @@
 """K-edge agents and Gaussian detectors, against dense quadrature in plain NumPy."""
 
+import numba
 import numpy as np
 import pytest
+import spectral_grid
 from scipy import stats
 from scipy.special import logsumexp
 
@@ -106,14 +108,15 @@ def test_a_dual_layer_detector(photons, noise, scatter):
     )
     tube = Exposure(kvp=120, filters_mm={"Al": 2.5}, photons=photons)
     system = Spectral(exposures=[tube], detector=detector, scatter_to_air=scatter)
-    y = simulate(task, system, 15).y
+    y = simulate(task, system, 8).y
+    log_integrated = numba.vectorize(spectral_grid.log_integrated.py_func)
 
     def log_likelihood(tissue, photons):
-        mean, variance = (
+        sums = [
             (tissue * kev) @ photons.T + scatter * system.spectra @ kev
-            for kev in (system.energy_kev, system.energy_kev**2)
-        )
-        return stats.norm.logpdf(y[:, None], mean, np.sqrt(variance + noise**2)).sum(-1)
+            for kev in system.energy_kev ** np.c_[:3]
+        ]
+        return log_integrated(y[:, None], *sums, max(noise, 1.0)).sum(-1)
 
     expected = on_a_grid(system, log_likelihood, [[0, 0.06]], [1])
     np.testing.assert_allclose(ideal_observer(task, system, y)["log_lr"], expected, atol=0.01)

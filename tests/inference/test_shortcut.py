@@ -8,6 +8,7 @@ from idealobs.inference.graph import log_likelihood
 from idealobs.inference.shortcut import shortcut
 from idealobs.models import EnergyIntegrating, Exposure, Spectral, simulate
 from idealobs.models.energy_rule import energy_rule
+from idealobs.models.precision import jax_doubles
 
 
 class WithoutShortcut(Spectral):
@@ -36,7 +37,10 @@ def test_an_integrating_detector_keeps_its_likelihood(dual_energy):
     quick = shortcut(system, [population.components() for population in task.populations])
     assert quick is not log_likelihood(system)
     cases = simulate(task, system, 50)
-    found, full = (jax.vmap(f)(cases.x, cases.y) for f in (quick, log_likelihood(system)))
+    found, full = (
+        np.asarray(jax_doubles(jax.vmap(f))(cases.x, cases.y))
+        for f in (quick, log_likelihood(system))
+    )
     np.testing.assert_allclose(found, full, rtol=0, atol=1e-4)
 
 

@@ -13,6 +13,7 @@ from idealobs.inference.graph import log_density, log_likelihood
 from idealobs.models import Task, simulate
 from idealobs.models.fitted import FittedPopulation
 from idealobs.models.mixture import NormalComponents
+from idealobs.models.precision import jax_doubles
 from idealobs.models.space import QUANTITIES
 from idealobs.models.zoo import ZOO, entry_class, entry_name
 
@@ -69,7 +70,7 @@ def test_declared_components_are_the_graphs_density(name):
     population = example("object", name)
     x = simulate(Task(population, population), example("system", "linear"), 20).x
     x[0, 0] = -1
-    from_graph = [log_density(population)(point) for point in x]
+    from_graph = [float(jax_doubles(log_density(population))(point)) for point in x]
     assert from_graph[0] == -np.inf
     np.testing.assert_allclose(component_log_density(population.components(), x)[0], from_graph)
 

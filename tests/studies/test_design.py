@@ -98,12 +98,12 @@ def test_a_search_with_a_goal_maximises_its_area(toy, tmp_path):
     assert f"EROC area is {best['eroc_area']:.4f}" in findings.verdict
 
 
-def test_too_few_photons_for_a_normal_law_are_pointed_out(cli):
-    def cautions(photons):
+def test_an_integrator_that_would_read_single_photons_is_refused(cli):
+    def run(photons):
         Path("study.toml").write_text(INTEGRATING.replace("PHOTONS", photons))
-        return cli("run", "study.toml", "--out", photons).stderr
+        return cli("run", "study.toml", "--out", photons)
 
-    assert "normal law" in cautions("300") and "normal law" not in cautions("30000")
+    assert "give it electronic_noise_kev" in run("300").stderr and run("30000").exit_code == 0
 
 
 def test_the_search_finds_the_toys_closed_form_angle(toy):

@@ -44,8 +44,8 @@ def test_algorithm_1_is_available_by_name_and_is_rougher(cli, reference):
 
 
 def test_an_array_scores_like_a_table(cli, tmp_path):
-    np.save("y.npy", [[0, 0], [9000, 30000]])
-    (tmp_path / "y.csv").write_text("0,0\n9000,30000\n")
+    np.save("y.npy", [[192066, 275031], [14000, 30000]])
+    (tmp_path / "y.csv").write_text("192066,275031\n14000,30000\n")
     results = [
         cli("score", "dual-energy", f"y.{kind}", "--system", "80+140") for kind in ("npy", "csv")
     ]
