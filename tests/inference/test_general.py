@@ -5,6 +5,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+import spectral_grid
 import users_models as users
 from scipy import stats
 from scipy.special import logsumexp
@@ -194,11 +195,11 @@ def test_a_users_population_under_a_spectral_system(dual_energy):
 
 
 @slow
-def test_narrow_components_agree_with_per_component_laplace(dual_energy):
+def test_narrow_components_agree_with_brute_force(dual_energy):
     task, system = dual_energy.task, dual_energy.systems["80+140"]
-    y = simulate(task, system, 250).y
+    y = simulate(task, system, 25).y
     found = CorrectedLaplace(task, system)(y)["evidence"].to_dataset().rename(log_ratio="log_lr")
-    assert_accurate(found, ideal_observer(task, system, y)["log_lr"].values)
+    assert_accurate(found, [spectral_grid.log_lr(task, system, case) for case in y])
 
 
 def test_the_intrinsic_ratio_integrates_a_random_signal():

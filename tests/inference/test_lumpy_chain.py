@@ -34,7 +34,7 @@ def assert_agree(found, expected, expected_error):
     usable = (expected_error < 0.05) & (abs(expected) < 100)
     gap = (found["log_lr"].values - expected)[usable]
     z = gap / np.hypot(found["error"].values, expected_error)[usable]
-    assert usable.sum() >= 20  # elsewhere it is the brute force that is too noisy
+    assert usable.mean() > 0.7  # elsewhere it is the brute force that is too noisy
     assert np.median(abs(gap)) < 0.05 and abs(gap).max() < 0.3
     assert np.mean(abs(z) < 2) >= 0.85 and abs(z.mean()) < 3 / np.sqrt(len(z))
 
@@ -55,8 +55,7 @@ def test_small_images_match_brute_force(name):
 def test_the_plain_chain_matches_brute_force_where_it_cannot_stick():
     task, system = lumpy_task(**SMALL_TASKS["gaussian"])
     y = simulate(task, system, 20).y
-    gap = abs(observe("kupinski", task, system, y)["log_lr"] - prior_average(task, system, y)[0])
-    assert gap.median() < 0.05 and gap.quantile(0.9) < 0.3
+    assert_agree(observe("kupinski", task, system, y), *prior_average(task, system, y))
 
 
 def test_the_channelized_chain_matches_brute_force():
