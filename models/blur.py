@@ -91,6 +91,10 @@ class GaussianBlur(System):
 
         return Imaging(blurred, blurred, self.noise) if self.images == PIXELS else None
 
+    @property
+    def omits(self) -> list[str]:
+        return ["attenuation", "scatter", "blur that changes with depth", "correlated noise"]
+
     def blur(self) -> Blur:
         magnitude = self.magnitude or (self.magnitude_per_width2 or 0) * self.width**2
         return Blur(self.width, magnitude, self.noise)

@@ -107,6 +107,10 @@ class Projector(OperatorSystem):
         return {"view": range(self.views), "bin": range(bins + (bins - self.size[1]) % 2)}
 
     @property
+    def omits(self) -> list[str]:
+        return ["beam hardening", "scatter", "the focal spot", "detector blur", "a bowtie"]
+
+    @property
     def _ray_noise(self) -> Any:
         return self.noise.at_dose(1 / self.views) if isinstance(self.noise, Beam) else self.noise
 

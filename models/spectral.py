@@ -201,6 +201,11 @@ class Spectral(System):
         if isinstance(self.detector, EnergyIntegrating):
             self.detector.check_flux(lambda power: self.recorded(_rays(population), power))
 
+    @property
+    def omits(self) -> list[str]:
+        scatter = "the dependence of scatter on the patient" if self.scatter_to_air else "scatter"
+        return [*self.detector.omits, scatter, "the change of a bowtie's thickness across the fan"]
+
     def check(self) -> None:
         self.beams  # noqa: B018
 

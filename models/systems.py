@@ -82,6 +82,11 @@ class System(Entry):
         """Whether y given x is one distribution, with no hidden random variable."""
         return True
 
+    @property
+    def omits(self) -> list[str]:
+        """The physics of a real system of this kind that the model leaves out, for the report."""
+        return []
+
     def check(self) -> None:
         """Raise if something that is needed to image is still unset."""
 

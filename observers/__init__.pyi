@@ -1,7 +1,6 @@
 from .auc import Difference as Difference
 from .auc import Roc as Roc
 from .auc import compare as compare
-from .auc import expected_auc as expected_auc
 from .auc import roc as roc
 from .calibration import calibration_slope as calibration_slope
 from .catalogue import ideal_observer as ideal_observer
@@ -20,6 +19,8 @@ from .known_background import KnownBackgroundCio as KnownBackgroundCio
 from .learned import LearnedCio as LearnedCio
 from .mrmc import one_shot as one_shot
 from .mrmc import one_shot_test as one_shot_test
+from .ratio_roc import expected_auc as expected_auc
+from .ratio_roc import ratio_roc as ratio_roc
 from .reader_study import ReaderStudy as ReaderStudy
 from .sampled import algorithm_1 as algorithm_1
 from .sampled import extrinsic_log_lr as extrinsic_log_lr

@@ -91,22 +91,6 @@ def _worth_from(count: int, sorted_utility: np.ndarray | None) -> np.ndarray:
     return np.r_[sorted_utility[::-1].cumsum()[::-1], 0] / count
 
 
-def expected_auc(log_lr: ArrayLike, joint_rating: ArrayLike | None = None) -> float:
-    """The AUC that true log LRs imply, from equally many cases of each class, without their truth.
-
-    Each case counts in both classes, weighted by its posterior probabilities. That is continuous in
-    the ratios and far less noisy than counting, so it is what a search maximises. With the ideal
-    observer's `joint_rating`, which holds each case's expected utility, it is the EROC or LROC
-    area.
-    """
-    ratios = np.asarray(log_lr).clip(-1e300, 1e300)
-    ratings = ratios if joint_rating is None else np.asarray(joint_rating).clip(-1e300, 1e300)
-    ratios, ratings = ratios[order := np.argsort(ratings)], ratings[order]
-    present, absent, utility = expit(ratios), expit(-ratios), np.exp(ratings - ratios)
-    absent_above = (absent[::-1].cumsum()[::-1] - absent / 2) / absent.sum()
-    return float(1 - present @ (1 - utility + utility * absent_above) / present.sum())
-
-
 def compare(first: Roc, second: Roc) -> Difference:
     """DeLong's paired test of `first` − `second`. Both must rate the same cases, in one order."""
     if [len(p) for p in first.placements] != [len(p) for p in second.placements]:

@@ -48,6 +48,7 @@ OBSERVERS = {
         "makes the best possible use of a system's measurements, so its AUC measures the "
         "information that the system keeps.",
         (*IMAGE_METHODS, *ANATOMY_METHODS, *OBJECT_METHODS),
+        exact=True,
     ),
     "bke": Observer(
         BACKGROUND,
@@ -56,6 +57,7 @@ OBSERVERS = {
             Method("closed form", (KNOWN_SIGNAL, EXPLICIT), partial(_bke, bke_observer)),
             Method("closed form for each spot", (SPOT, NOISE_LAW), partial(_bke, bke_search)),
         ),
+        exact=True,
     ),
     **OBJECT_OBSERVERS,
     **IMAGE_OBSERVERS,

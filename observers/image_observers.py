@@ -137,6 +137,7 @@ IMAGE_OBSERVERS = {
             ),
         ),
         channelized=True,
+        exact=True,
     ),
     "hotelling": _linear(
         "is the best linear observer.",

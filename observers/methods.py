@@ -83,12 +83,14 @@ class Method:
 
 @dataclass(frozen=True)
 class Observer:
-    """The first of its `methods` whose needs are met is the one used."""
+    """The first of its `methods` whose needs are met is the one used. The ratings of an `exact`
+    observer are true log likelihood ratios of what it sees."""
 
     sees: str
     about: str
     methods: tuple[Method, ...]
     channelized: bool = False
+    exact: bool = False
 
 
 COMPONENTS = Need(

@@ -74,11 +74,13 @@ OBJECT_OBSERVERS = {
             Method("closed form", (m.NO_AMPLITUDE,), _intrinsic, TOLERANCE),
             Method("quadrature", (m.DENSITIES,), _intrinsic, TOLERANCE),
         ),
+        exact=True,
     ),
     "ideal-variational": Observer(
         m.DATA,
         "is the ideal observer, computed from variational fits that importance sampling corrects.",
         (_corrected("variational fits, corrected", general.CorrectedVariational),),
+        exact=True,
     ),
     "plug-in": Observer(
         m.DATA,

@@ -1,4 +1,3 @@
-from .doses import matching_dose as matching_dose
 from .files.dicom import read_ct_image as read_ct_image
 from .files.dicom import read_ct_pairs as read_ct_pairs
 from .files.dicom import read_ct_series as read_ct_series
@@ -13,6 +12,7 @@ from .files.study_file import StudyFile as StudyFile
 from .files.study_file import read_study as read_study
 from .files.xray import read_attenuation as read_attenuation
 from .files.xray import read_response as read_response
+from .matching import matching_dose as matching_dose
 from .results import run_study as run_study
 from .runner import Runner as Runner
 from .search import Search as Search

@@ -67,7 +67,8 @@ class Work:
         """What its chunks are filed under. None if they could not be shown to be its own later."""
         if unreadable_parts(study := self.portable.study):
             return None
-        return digest(study.fingerprint, self.pairs, self.purpose)[:32]
+        any_size = study.model_copy(update={"cases": 0, "auc_se": None})
+        return digest(any_size.fingerprint, self.pairs, self.purpose)[:32]
 
     @cached_property
     def methods(self) -> list:
@@ -175,6 +176,7 @@ class Ratings:
         study, (systems, observers) = self.work.study, zip(*self.work.pairs, strict=True)
         labels = {
             "sees": [observer_named(name).sees for name in observers],
+            "exact": [np.int8(observer_named(name).exact) for name in observers],
             "method": [method.name for method in self.work.methods],
             "tolerance": [method.limit(study.tolerance) for method in self.work.methods],
         }

@@ -11,8 +11,10 @@ from idealobs.models.space import QUANTITIES
 from idealobs.observers.catalogue import fitting_methods
 from idealobs.observers.cramer_rao import cramer_rao
 from idealobs.studies.doses import dose_table
+from idealobs.studies.matching import matches_to_best
+from idealobs.studies.precision import to_precision
 from idealobs.studies.refits import Watched, exact_rows, refit_aucs
-from idealobs.studies.runner import runner
+from idealobs.studies.runner import Runner, runner
 from idealobs.studies.study import Study
 
 FORMAT_VERSION = 1
@@ -27,10 +29,21 @@ def run_study(study: Study, client: Any = None) -> xr.DataTree:
     """
     study.check()
     on, own = runner(client), 1 / (1 + study.task.refit_count)
-    ratings = with_bounds(study, on.part(0, own).rate(study, study.pairs))
+    asked = study
+
+    def rate(cases: int, on: Runner) -> xr.Dataset:
+        return on.rate(asked.of_size(cases), asked.pairs)
+
+    if study.auc_se:
+        ratings = to_precision(study.auc_se, study.most_cases(), rate, on.part(0, own))
+        study = study.of_size(ratings.sizes["case"] // 2)
+    else:
+        ratings = on.part(0, own).rate(study, study.pairs)
+    root = stamped(with_bounds(study, ratings).drop_dims(CHAINS, errors="ignore"), study)
     groups = {
-        "/": stamped(ratings.drop_dims(CHAINS, errors="ignore"), study),
-        "history": ratings.drop_dims(["result", "reader", "case"]),
+        "/": root.assign_attrs(fingerprint=asked.fingerprint) if asked.auc_se else root,
+        "match": matches_to_best(study, ratings, on.part(own, own)),
+        "history": ratings.drop_dims(["result", "reader", "case"]).drop_attrs(),
         **descriptions(study),
         "refits": refit_aucs([Watched(study, exact_rows(study))], on.part(own, 1)),
     }

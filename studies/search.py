@@ -12,7 +12,7 @@ from scipy.optimize import NonlinearConstraint, minimize
 
 from idealobs.models.drawing import stream
 from idealobs.models.parts import described
-from idealobs.observers.auc import expected_auc
+from idealobs.observers.ratio_roc import expected_auc
 from idealobs.studies.errors import place
 from idealobs.studies.fingerprints import code_marks, digest
 from idealobs.studies.results import run_study

@@ -29,7 +29,8 @@ BRACKET = ("bke", "hotelling", "scanning-hotelling", "cio")
 MAX_SYSTEMS = 100
 MAX_READERS = 20
 MAX_IMAGES = 1_000_000
-SETTINGS = ("cases", "readers", "seed", "observers", "tolerance")
+USUAL_CASES = 10_000
+SETTINGS = ("cases", "auc_se", "readers", "seed", "observers", "tolerance")
 MAX_SCORES = 200_000_000  # log LRs held in memory, at 12 bytes each
 
 type Pair = tuple[str, str]  # a system and an observer
@@ -59,12 +60,16 @@ def _usual_observers(values: dict[str, Any]) -> tuple[str, ...]:
 class Study(Entry):
     """`cases` is the number in each class, and `readers` the repeats of each random method.
 
-    `tolerance` is an error in log LR. With a `dose` budget, every system spends all of it.
+    With `auc_se`, the run stops once every area has that standard error, and `cases` is the most
+    that it may use. `tolerance` is an error in log LR. With a `dose` budget, every system spends all of it.
     """
 
     task: InstanceOf[Task]
     systems: Annotated[dict[str, System], Field(max_length=MAX_SYSTEMS)]
-    cases: Annotated[int, Field(ge=2, le=MAX_CASES)] = 10_000
+    auc_se: Annotated[float, Field(ge=1e-5, le=0.1)] | None = None
+    cases: Annotated[int, Field(ge=2, le=MAX_CASES)] = Field(
+        default_factory=lambda given: MAX_IMAGES if given.get("auc_se") else USUAL_CASES
+    )
     readers: Annotated[int, Field(ge=1, le=MAX_READERS)] = 1
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     observers: tuple[str, ...] = Field(default_factory=_usual_observers)
@@ -108,7 +113,14 @@ class Study(Entry):
 
     @property
     def scores(self) -> int:
-        return 2 * self.cases * self.readers * len(self.pairs)
+        """With `auc_se`, those of the fewest cases, since the run stops at the limit."""
+        return 2 * (2 if self.auc_se else self.cases) * self.readers * len(self.pairs)
+
+    def most_cases(self, points: int = 1) -> int:
+        return min(self.cases, MAX_SCORES // (2 * self.readers * len(self.pairs) * points))
+
+    def of_size(self, cases: int) -> Self:
+        return self.changed(cases=cases, auc_se=None)
 
     @cached_property
     def pairs(self) -> list[Pair]:

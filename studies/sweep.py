@@ -1,7 +1,7 @@
 """One study at every point of a grid of numbers, on common random numbers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -11,19 +11,22 @@ import numpy as np
 import xarray as xr
 
 from idealobs.models.parts import Memo, described, is_ours, own_parts
+from idealobs.studies.areas import Area
 from idealobs.studies.chunks import Work, columns
 from idealobs.studies.errors import explain
 from idealobs.studies.fingerprints import digest, fingerprint
+from idealobs.studies.precision import to_precision
 from idealobs.studies.refits import Watched, exact_rows, refit_aucs
 from idealobs.studies.results import CHAINS, descriptions, stamped, with_bounds
-from idealobs.studies.runner import runner
+from idealobs.studies.runner import Runner, runner
 from idealobs.studies.study import MAX_SCORES, Pair, Study
-from idealobs.studies.summary import COLUMNS, auc_estimate
+from idealobs.studies.summary import COLUMNS, auc_columns
 
 MAX_POINTS = 10_000
 REFITTED = 4  # of the highest results
 RESERVED = {
     *("result", "reader", "case", "log_lr", "error", "truth", "utility", "joint_rating", "refused"),
+    "exact",
     *("dose", "population", "exposure", "sample", "quantity", "candidate", "row_mm", "column_mm"),
     *COLUMNS,
 }
@@ -78,7 +81,7 @@ class Sweep:
         studies = [study for study in self.studies if isinstance(study, Study)]
         if not studies:
             raise ValueError(self.studies[0])
-        if len({(s.cases, s.readers, *s.pairs) for s in studies}) > 1:
+        if len({(s.cases, s.auc_se, s.readers, *s.pairs) for s in studies}) > 1:
             raise ValueError("every point needs the same cases, readers, systems and observers")
         return studies[0]
 
@@ -92,27 +95,46 @@ class Sweep:
     def run(self, client: Any = None) -> xr.DataTree:
         """`run_study`'s variables with a dimension for each axis, and `auc`, `auc_se`, `auc_low`
         and `auc_high`. A point that cannot be run has NaN, and its reason in `refused`."""
-        first, truth = self.first, np.repeat([0, 1], self.first.cases)
+        first, on = self.first, runner(client)
+        points = len(self.studies)
+        own = points / (first.task.refit_count + points)
+        if first.auc_se:
+            most = first.most_cases(points)
+            results = to_precision(first.auc_se, most, self._rate_size, on.part(0, own))
+            first = first.of_size(results.sizes["case"] // 2)
+        else:
+            results = self._rate(on.part(0, own))
+        root = stamped(results, first).assign_attrs(fingerprint=self.fingerprint)
+        aucs = results["auc"].values.reshape(len(first.pairs), points)
+        refits = refit_aucs(self._highest(aucs, set(self._plan()[1].values())), on.part(own, 1))
+        groups = {"/": root, **descriptions(first), "refits": refits}
+        return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
+
+    def _rate_size(self, cases: int, on: Runner) -> xr.Dataset:
+        return replace(self, build=lambda **point: self.build(**point).of_size(cases))._rate(on)
+
+    def _rate(self, on: Runner) -> xr.Dataset:
+        first = self.first
         head = len(first.pairs), len(self.studies)
         arrays: dict[str, np.ndarray] = {
-            k: np.full((*head, first.readers, len(truth)), np.nan, t)
+            k: np.full((*head, first.readers, 2 * first.cases), np.nan, t)
             for k, t in columns(first).items()
         }
         arrays |= {
             name: np.full(head, np.nan) for name in ("cramer_rao_sd", "tolerance", *COLUMNS[2:7])
         }
         works, sources = self._plan()
-        on, own = runner(client), 1 - first.task.refit_count / (first.task.refit_count + len(works))
-        for number, rated in on.part(0, own).rate_all([work for work, _, _ in works]):
+        for number, rated in on.rate_all([work for work, _, _ in works]):
             work, rows, point = works[number]
             rated = with_bounds(work.study, rated)
             if number == 0:  # it has every pair
                 labels = rated.drop_dims(CHAINS, errors="ignore")
             for name in *columns(first), "cramer_rao_sd", "tolerance":
                 arrays[name][rows, point] = rated[name]
-            for row in rows:
-                for name, value in auc_estimate(arrays["log_lr"][row, point], truth).items():
-                    arrays[name][row, point] = value
+            for own, row in enumerate(rows):
+                found = auc_columns(Area.of(rated, own))
+                for name in COLUMNS[2:7]:
+                    arrays[name][row, point] = found[name]
         for place, source in sources.items():
             for array in arrays.values():
                 array[place] = array[source]
@@ -126,11 +148,7 @@ class Sweep:
             {k: (*on_grid(v), labels[k].attrs if k in labels else {}) for k, v in arrays.items()}
         )
         results = results.assign(refused=(tuple(self.axes), refused))
-        results = results.assign_coords({name: list(v) for name, v in self.axes.items()})
-        root = stamped(results, first).assign_attrs(fingerprint=self.fingerprint)
-        refits = refit_aucs(self._highest(arrays["auc"], set(sources.values())), on.part(own, 1))
-        groups = {"/": root, **descriptions(first), "refits": refits}
-        return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
+        return results.assign_coords({name: list(v) for name, v in self.axes.items()})
 
     def _highest(self, auc: np.ndarray, places: set[Place]) -> list[Watched]:
         """The best results of the exact observers: the systems', if there are any."""

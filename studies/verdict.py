@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite
+from typing import Any
 
 import pandas as pd
 import xarray as xr
 
-from idealobs.observers.auc import compare
 from idealobs.observers.methods import BACKGROUND, DATA
-from idealobs.studies.summary import differences, joint_curves, pooled, summarise, swept
+from idealobs.studies.areas import Area, Comparison
+from idealobs.studies.summary import differences, summarise, swept
 
 SIGNIFICANCE = 0.05
 
@@ -96,8 +97,10 @@ def _sweep_verdict(summary: pd.DataFrame) -> str:
 def _search_verdict(findings: Findings, search: xr.Dataset) -> str:
     ideal = findings.summary[findings.summary["observer"] == "ideal"]
     if findings.summary.attrs["curve"]:
-        curves = [pooled(joint_curves(findings.results.to_dataset(), row)) for row in ideal.index]
-        (start, best), (_, se, _, p) = (curve.auc for curve in curves), compare(*curves)
+        data, area = findings.results.to_dataset(), f"{findings.summary.attrs['curve']}_area"
+        areas: Any = {row: Area.joint(data, row) for row in ideal.index}
+        test = Comparison(areas).difference(*ideal.index)
+        (start, best), se, p = ideal[area], test.se, test.p
     else:
         (start, best), (se, p) = ideal["auc"], findings.pairs.iloc[0][["se", "p"]]
     point = ", ".join(f"{name} = {value:g}" for name, value in search["best"].to_series().items())
@@ -152,7 +155,8 @@ def verdict(summary: pd.DataFrame, pairs: pd.DataFrame) -> str:
     others = [f"{row.system} ({row.auc:.4f})" for row in ranked.iloc[1:].itertuples()]
     close = pairs[~(pairs["p_holm"] < SIGNIFICANCE)]
     level = f"at the {SIGNIFICANCE:.0%} level"
-    if rivals := list(close["worse"][close["better"] == best["system"]]):
+    behind = pairs["better"][pairs["worse"] == best["system"]]  # in a pair that had to be counted
+    if rivals := [*close["worse"][close["better"] == best["system"]], *behind]:
         return (
             f"No system is clearly best: {best['system']} scores highest ({auc}), but its lead "
             f"over {listed(rivals)} is not significant {level}."

@@ -20,6 +20,9 @@ Out = Annotated[
     typer.Option(metavar="DIR", help="Where to write.", show_default="results/NAME-FINGERPRINT"),
 ]
 Cases = Annotated[int | None, typer.Option(help="Cases in each class.")]
+AucSe = Annotated[
+    float | None, typer.Option(help="Run until every AUC has this standard error, up to --cases.")
+]
 Seed = Annotated[int | None, typer.Option(help="The seed of the simulation.")]
 Workers = Annotated[
     int | None, typer.Option(min=1, max=1024, help="Start so many Dask workers here.")
@@ -32,6 +35,7 @@ def run(
     source: StudyArgument,
     out: Out = None,
     cases: Cases = None,
+    auc_se: AucSe = None,
     seed: Seed = None,
     overwrite: Overwrite = False,
     workers: Workers = None,
@@ -41,7 +45,9 @@ def run(
     with _runner(workers, scheduler) as on:
         from idealobs.studies import StudyFile, run_into
 
-        outcome = run_into(StudyFile(source, cases=cases, seed=seed).job(), out, overwrite, on)
+        outcome = run_into(
+            StudyFile(source, cases=cases, auc_se=auc_se, seed=seed).job(), out, overwrite, on
+        )
     _show(*outcome)
 
 
@@ -49,6 +55,7 @@ def optimize(
     source: StudyArgument,
     out: Out = None,
     cases: Cases = None,
+    auc_se: AucSe = None,
     seed: Seed = None,
     overwrite: Overwrite = False,
     workers: Workers = None,
@@ -58,7 +65,9 @@ def optimize(
     with _runner(workers, scheduler) as on:
         from idealobs.studies import StudyFile, run_into
 
-        outcome = run_into(StudyFile(source, cases=cases, seed=seed).search(), out, overwrite, on)
+        outcome = run_into(
+            StudyFile(source, cases=cases, auc_se=auc_se, seed=seed).search(), out, overwrite, on
+        )
     _show(*outcome)
 
 
@@ -89,10 +98,12 @@ def _runner(workers: int | None, scheduler: str | None) -> Iterator[Any]:
 def _show(folder: Path, findings: Any, reused: bool) -> None:
     from idealobs.studies.files.folder import REPORT
     from idealobs.studies.report.design_tables import design_cautions, search_table
+    from idealobs.studies.report.lead import dose_to_match
     from idealobs.studies.report.tables import cautions, short_table
 
     print_table(search_table(findings.group("search")))
     print_table(short_table(findings.summary))
+    print_table(dose_to_match(findings))
     note(*cautions(findings.summary), *design_cautions(findings))
     typer.echo(findings.verdict)
     note(f"{'These results were already there. ' * reused}Report: {folder / REPORT}")
@@ -110,8 +121,8 @@ def match(
     scheduler: Scheduler = None,
 ) -> None:
     """Find the dose at which each other system has the ideal AUC of one of them."""
-    from idealobs.studies.doses import matching_dose
     from idealobs.studies.files.study_file import StudyFile
+    from idealobs.studies.matching import matching_dose
     from idealobs.studies.report.design_tables import match_table
 
     with plain_errors(), dask_client(workers, scheduler) as client:

@@ -76,6 +76,8 @@ def run_into(
             results = read_results(folder)
         if isinstance(job, Search):
             study = job.comparison(results["search"]["best"].to_series().to_dict())
+        if study.auc_se:
+            study = study.of_size(results.sizes["case"] // 2)
         outputs = [name for name in outputs if not (reused and (folder / name).exists())]
         _write(findings := Findings(results), study, folder, outputs)
         if computed:

@@ -46,6 +46,7 @@ TASK_TABLES = {
     "estimate": "estimate",
 }
 PLAIN_TABLES = ("dose", "training")
+SIZES = {"cases", "auc_se"}  # either of these, as a setting, replaces both of the file's
 BUILT_IN = "builtin:"
 
 
@@ -59,7 +60,9 @@ class StudyFile:
     def __init__(self, source: Path | str, **settings: Any) -> None:
         self.source, path = source, find_study(source)
         with place(source):
-            self._values = _parse(path) | {k: v for k, v in settings.items() if v is not None}
+            given = {key: value for key, value in settings.items() if value is not None}
+            replaced = SIZES if given.keys() & SIZES else set()
+            self._values = {k: v for k, v in _parse(path).items() if k not in replaced} | given
             self.varied, self._places = find_varied(self._values)
         readers = {kind: cache(partial(_read, kind, path.parent)) for kind in READERS}
         self._build = StudyBuilder(path.stem, readers)

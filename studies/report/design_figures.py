@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from idealobs.studies.report.figures import MAX_PANELS, Picture, panels, picture, result_name
+from idealobs.studies.report.units import with_unit
 
 MAX_MAPS = 6
 LOGARITHMIC = 30  # an axis whose values span more than this factor
@@ -35,7 +36,7 @@ def sweep_pictures(results: xr.Dataset, names: list[str]) -> Iterator[Picture]:
             lines += panel.plot(cut[name], cut["auc"], "o-", markersize=2.5, linewidth=1.2)
             band = cut[name], cut["auc_low"], cut["auc_high"]
             panel.fill_between(*band, color=lines[-1].get_color(), alpha=0.18, linewidth=0)
-        panel.set(xlabel=name, ylabel="AUC", xscale=_scale(grid[name].values))
+        panel.set(xlabel=with_unit(name), ylabel="AUC", xscale=_scale(grid[name].values))
         panel.xaxis.set_major_formatter("{x:g}")
         panel.tick_params(which="minor", labelbottom=False)
     labels = [result_name(results, row) for row in rows]
@@ -72,7 +73,7 @@ def sweep_pictures(results: xr.Dataset, names: list[str]) -> Iterator[Picture]:
             for axis, name in (panel.xaxis, x), (panel.yaxis, y):
                 shown = np.arange(cut.sizes[name])[:: -(-cut.sizes[name] // 8)]
                 axis.set_ticks(shown + 0.5, [f"{value:.4g}" for value in cut[name].values[shown]])
-            panel.set(xlabel=x, ylabel=y, title=result_name(results, row))
+            panel.set(xlabel=with_unit(x), ylabel=with_unit(y), title=result_name(results, row))
         left.plot(peaks[row][x] + 0.5, peaks[row][y] + 0.5, "r*")
     caption = "The star is the highest point. A blank cell could not be run."
     caption += f" Only the first {MAX_MAPS} maps are drawn." * (len(maps) < len(every))
@@ -90,7 +91,7 @@ def search_picture(search: xr.Dataset) -> Picture:
             )
         panel.axvline(one["start"].item(), color="0.4", linestyle=":")
         panel.axvline(one["best"].item(), color="#D55E00")
-        panel.set(xlabel=name, ylabel=search.attrs["measure"])
+        panel.set(xlabel=with_unit(name), ylabel=search.attrs["measure"])
     caption = (
         f"The {search.sizes['trial']} systems that were tried, against each number in turn. The "
         "dotted line is the start, and the solid one the best. A cross is over the tube's limit."

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from idealobs.studies.doses import WIDEST_FACTOR, Match
+from idealobs.studies.matching import WIDEST_FACTOR, Match
+from idealobs.studies.report.units import with_unit
 from idealobs.studies.verdict import Findings, ranking_observer
 
 DOSE_COLUMNS = {
@@ -31,7 +32,7 @@ def search_table(search: xr.Dataset | None) -> pd.DataFrame:
         return pd.DataFrame()
     return pd.DataFrame(
         {
-            "Number": name,
+            "Number": with_unit(str(name)),
             "Start": f"{row['start']:g}",
             "Best": f"{row['best']:g}" + " (on a bound)" * row["on_bound"],
             "Range": f"{row['low']:g} to {row['high']:g}",
@@ -77,6 +78,17 @@ def design_cautions(findings: Findings) -> list[str]:
     """What a reader must be told of the files, the doses, a sweep, a search or the refits."""
     results, sources = findings.results, map(findings.group, ("population", "population_h1"))
     notes = list(dict.fromkeys(s.attrs["files"] for s in sources if s and "files" in s.attrs))
+    if asked := results.attrs.get("asked_auc_se"):
+        cases, reached = results.sizes["case"] // 2, results.attrs["reached_auc_se"]
+        notes.append(
+            f"The run stopped at {cases:,} cases in each class, "
+            + (
+                f"when every standard error was within the {asked:g} that was asked for."
+                if reached <= asked
+                else f"the most that it may use. The largest standard error is {reached:.2g}, and "
+                f"the {asked:g} that was asked for would need about {cases * (reached / asked) ** 2:,.0f}."
+            )
+        )
     if "refused" in results and (reasons := [r for r in np.ravel(results["refused"]) if r]):
         notes.append(f"{len(reasons)} point(s) could not be run. The first: {reasons[0]}")
     if search := findings.group("search"):

@@ -7,15 +7,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from idealobs.models.spectral import Spectral
-from idealobs.observers.auc import roc
+from idealobs.observers.auc import Roc
+from idealobs.studies.areas import RATIOS, Area
 from idealobs.studies.report import plots
 from idealobs.studies.study import Study
-from idealobs.studies.summary import joint_curves
 
 MAX_PANELS = 12
 DRAWN_CASES = 400_000
@@ -56,26 +57,35 @@ def result_name(results: xr.Dataset, row: int) -> str:
     return f"{short(systems[row]) if len(set(systems)) > 1 else ''} {observer}{told}".strip()
 
 
-def rating_pictures(results: xr.Dataset, auc: np.ndarray) -> Iterator[Picture]:
-    rows = np.argsort(-auc, kind="stable")[:MAX_PANELS]
-    some = f" Only the {MAX_PANELS} highest results are drawn." if len(auc) > MAX_PANELS else ""
+def _curve(area: Area, row: pd.Series, name: str) -> Roc:
+    """As the summary's area was found, which the legend repeats."""
+    drawn = area.ratio_curve() if row[f"{name}_basis"] == RATIOS else area.counted_curve()
+    return replace(drawn, auc=row[name])
+
+
+def rating_pictures(results: xr.Dataset, summary: pd.DataFrame) -> Iterator[Picture]:
+    rows = np.argsort(-summary["auc"].to_numpy(), kind="stable")[:MAX_PANELS]
+    some = f" Only the {MAX_PANELS} highest results are drawn." * (len(summary) > MAX_PANELS)
     some += " These are the first reader's ratings." if results.sizes["reader"] > 1 else ""
-    thinned = results.isel(case=slice(None, None, results.sizes["case"] // DRAWN_CASES + 1))
+    each = min(half := results.sizes["case"] // 2, DRAWN_CASES // 2)
+    thinned = results.isel(case=np.r_[:each, half : half + each])
     truth, log_lr = thinned["truth"].values, thinned["log_lr"].values[:, 0]
     names = [result_name(results, row) for row in rows]
+    named = dict(zip(names, rows, strict=True))
     curves = {
-        name: replace(roc(log_lr[k], truth), auc=auc[k])
-        for name, k in zip(names, rows, strict=True)
+        name: _curve(Area.of(thinned, k), summary.iloc[k], "auc") for name, k in named.items()
     }
     figure, (axes, *joint) = panels(1 + ("utility" in results), 4.6 if "utility" in results else 5)
     plots.plot_roc(axes, curves)
     caption = "The higher a curve, the more information is kept."
     if joint:
-        found = {name: joint_curves(thinned, row) for name, row in zip(names, rows, strict=True)}
         kind = results["utility"].attrs["curve"]
-        plots.plot_roc(
-            joint[0], {name: r[0] for name, r in found.items() if r}, f"{kind.upper()} area"
-        )
+        found = {
+            name: _curve(area, summary.iloc[k], f"{kind}_area")
+            for name, k in named.items()
+            if (area := Area.joint(thinned, k))
+        }
+        plots.plot_roc(joint[0], found, f"{kind.upper()} area")
         joint[0].set_ylabel(
             "fraction detected and located" if kind == "lroc" else "mean utility of true positives"
         )

@@ -3,13 +3,16 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from idealobs.models.spectral import Spectral
 from idealobs.observers.catalogue import observer_named
+from idealobs.studies.areas import RATIOS
 from idealobs.studies.study import Study
 from idealobs.studies.verdict import Findings, listed
 
+UNSTATED = "anything that its own equations leave out"
 NO_MODEL = (
     "The study names code or data that results.nc does not hold, so the figures and notes about "
     "its "
@@ -23,6 +26,12 @@ def notes(stated: dict[str, Any], findings: Findings) -> list[str]:
         "guessing and 1 is certainty.",
         *(f"The observer “{name}” {observer_named(name).about}" for name in stated["observers"]),
     ]
+    if (findings.summary["auc_basis"] == RATIOS).any():
+        lines.append(
+            "An exact observer's likelihood ratio gives each case's chance of being H1. Its AUC is "
+            "found from those chances, which is more precise than counting the pairs that it ranks "
+            "rightly. The counted AUC is a check, and is reported if the two disagree."
+        )
     if "cio" in stated["observers"]:
         lines.append(
             f"“cio” was trained on {stated['training']['backgrounds']:,} backgrounds, none of "
@@ -31,8 +40,7 @@ def notes(stated: dict[str, Any], findings: Findings) -> list[str]:
     if stated["readers"] > 1:
         lines.append(
             f"Each random method was run {stated['readers']} times. The AUC is the mean over these "
-            "readers, "
-            "and its error is Gallas's one-shot estimate, which covers both readers and cases."
+            "readers, and its error covers both readers and cases."
         )
     if curve := findings.summary.attrs["curve"]:
         lines.append(
@@ -44,9 +52,8 @@ def notes(stated: dict[str, Any], findings: Findings) -> list[str]:
         )
     if findings.summary["method"].str.contains("stochastic log").any():
         lines.append(
-            "Here “ideal” is an approximation: its log determinants are estimated from random "
-            "probes, "
-            "and under Poisson noise it uses Laplace's method. The diagnostics give its error."
+            "Here “ideal” estimates its log determinants from random probes, and under Poisson "
+            "noise uses Laplace's method with its next term. The diagnostics give the error of both."
         )
     return lines
 
@@ -79,17 +86,17 @@ def model_notes(study: Study, findings: Findings) -> list[str]:
             )
         elif len(spectral) > 1 and (dose := findings.group("dose")):
             lines.append(_unmatched(dose))
-        lines.append(_omitted(spectral))
     return lines
 
 
-def _omitted(systems: list[Spectral]) -> str:
-    effects = dict.fromkeys(effect for system in systems for effect in system.detector.omits)
-    plain = not all(system.scatter_to_air for system in systems)
-    effects["scatter" if plain else "the dependence of scatter on the patient"] = None
-    effects["the change of a bowtie's thickness across the fan"] = None
-    where = " for at least one of the systems" if len(systems) > 1 else ""
-    return f"Not modelled{where}: {listed(list(effects), most=len(effects))}."
+def omitted_table(study: Study) -> pd.DataFrame:
+    """Systems that leave out the same physics share a row."""
+    systems: dict[str, list[str]] = {}
+    for name, system in study.imaging.items():
+        effects = listed(system.omits, len(system.omits)) if system.omits else UNSTATED
+        systems.setdefault(effects, []).append(name)
+    rows = [(", ".join(names), effects) for effects, names in systems.items()]
+    return pd.DataFrame(rows, columns=["System", "Not modelled"])
 
 
 def _unmatched(dose: xr.Dataset) -> str:

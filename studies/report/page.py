@@ -15,10 +15,11 @@ from idealobs.studies.report import (
     design_tables,
     figures,
     image_figures,
+    lead,
     plots,
     tables,
 )
-from idealobs.studies.report.meaning import NO_MODEL, model_notes, notes
+from idealobs.studies.report.meaning import NO_MODEL, model_notes, notes, omitted_table
 from idealobs.studies.report.population_figures import patient_pictures, population_pictures
 from idealobs.studies.study import Study
 from idealobs.studies.summary import observer_differences, swept
@@ -34,9 +35,10 @@ def render_report(findings: Findings, study: Study | None) -> str:
     compared = pd.DataFrame()
     with mpl.rc_context(plots.STYLE):
         if axes:
-            pictures = [*design_figures.sweep_pictures(data, axes)]
+            leading, pictures = [*design_figures.sweep_pictures(data, axes)], []
         else:
-            pictures = [*figures.rating_pictures(data, summary["auc"].to_numpy())]
+            leading = [lead.interval_picture(summary)]
+            pictures = [*figures.rating_pictures(data, summary)]
             compared = _comparisons(findings, list(stated["systems"]), observer)
         pictures += patient_pictures(study, findings)
         if search := findings.group("search"):
@@ -54,12 +56,7 @@ def render_report(findings: Findings, study: Study | None) -> str:
                 study, [findings.group(k) for k in ("population", "population_h1")]
             )
         if axes:
-            pictures = [
-                p
-                if p.section == "Sweep"
-                else p._replace(caption=f"At the first point. {p.caption}")
-                for p in pictures
-            ]
+            pictures = [p._replace(caption=f"At the first point. {p.caption}") for p in pictures]
         if refits := findings.group("refits"):
             pictures.append(design_figures.refit_picture(data, refits))
     template = files(__package__).joinpath("report.html").read_text("utf-8")
@@ -69,6 +66,10 @@ def render_report(findings: Findings, study: Study | None) -> str:
         attrs=results.attrs,
         verdict=findings.verdict,
         swept=axes,
+        leading=leading,
+        match=lead.dose_to_match(findings),
+        matched=findings.group("match"),
+        omitted=omitted_table(study) if study else pd.DataFrame(),
         summary=tables.short_table(summary),
         search=design_tables.search_table(findings.group("search")),
         dose=design_tables.dose_table(findings.group("dose")),

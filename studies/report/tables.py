@@ -9,21 +9,22 @@ import xarray as xr
 
 from idealobs.observers.methods import BACKGROUND
 from idealobs.observers.object_observers import AGENT_METHOD
+from idealobs.studies.areas import RATIOS
+from idealobs.studies.report.units import with_unit
 from idealobs.studies.verdict import with_error
 
-NEGATIVE = "none: negative variance"
 SWEPT_ROWS = 10
 
 
 def _probability(p: float) -> str:
-    return NEGATIVE if np.isnan(p) else "< 0.0001" if p < 1e-4 else f"{p:.4f}"
+    return "< 0.0001" if p < 1e-4 else f"{p:.4f}"
 
 
 def _error(error: float) -> str:
     return "unknown" if np.isnan(error) else f"{error:.2g}"
 
 
-def _observer(row: Mapping[Any, Any]) -> str:
+def observer_label(row: Mapping[Any, Any]) -> str:
     name = row["observer"]
     return (
         f"{name} (known background)"
@@ -32,7 +33,7 @@ def _observer(row: Mapping[Any, Any]) -> str:
     )
 
 
-def _shown(summary: pd.DataFrame) -> list[dict[Any, Any]]:
+def shown_rows(summary: pd.DataFrame) -> list[dict[Any, Any]]:
     """Observers in the study's order, each from best to worst. A long sweep gives only its best."""
     observers = list(dict.fromkeys(summary["observer"]))
     merit = ["auc", *summary.filter(regex="roc_area$")]
@@ -44,8 +45,14 @@ def _shown(summary: pd.DataFrame) -> list[dict[Any, Any]]:
 
 
 def _labels(row: Mapping[Any, Any], summary: pd.DataFrame) -> dict[str, str]:
-    point = {name: f"{row[name]:g}" for name in summary.attrs["swept"]}
-    return {"System": row["system"], "Observer": _observer(row), **point}
+    point = {with_unit(name): f"{row[name]:g}" for name in summary.attrs["swept"]}
+    return {"System": row["system"], "Observer": observer_label(row), **point}
+
+
+def _counted(row: Mapping[Any, Any], name: str) -> str:
+    if row[f"{name}_basis"] != RATIOS:
+        return "the same" if isinstance(row[f"{name}_basis"], str) else ""
+    return with_error(row[f"{name}_counted"], row[f"{name}_counted_se"], 4)
 
 
 def _area(row: Mapping[Any, Any], curve: str | None) -> dict[str, str]:
@@ -53,24 +60,31 @@ def _area(row: Mapping[Any, Any], curve: str | None) -> dict[str, str]:
         return {}
     area, se, low, high = (row[f"{curve}_area{end}"] for end in ("", "_se", "_low", "_high"))
     text = "" if np.isnan(area) else f"{with_error(area, se, 4)} ({low:.4f} to {high:.4f})"
-    return {f"{curve.upper()} area ± SE (95%)": text}
+    return {
+        f"{curve.upper()} area ± SE (95%)": text,
+        "Counted area": _counted(row, f"{curve}_area"),
+    }
 
 
 def short_table(summary: pd.DataFrame) -> pd.DataFrame:
     bounded = summary["cramer_rao_sd"].notna().any()
-    bound = [f"Cramér-Rao SD of {summary.attrs['cramer_rao_of']}"] if bounded else []
+    bound = (
+        [f"Cramér-Rao SD of {summary.attrs['cramer_rao_of']}, {summary.attrs['object_unit']}"]
+        if bounded
+        else []
+    )
+    check = ["Counted AUC"] if (summary["auc_basis"] == RATIOS).any() else []
     return pd.DataFrame(
         {
             **_labels(row, summary),
             "AUC ± SE": with_error(row["auc"], row["auc_se"], 4),
-            "95% interval": NEGATIVE
-            if row["auc_variance"] < 0
-            else f"{row['auc_low']:.4f} to {row['auc_high']:.4f}",
+            "95% interval": f"{row['auc_low']:.4f} to {row['auc_high']:.4f}",
+            **dict.fromkeys(check, _counted(row, "auc")),
             **_area(row, summary.attrs["curve"]),
             "Detectability": f"{row['detectability']:.3f}",
             **dict.fromkeys(bound, f"{row['cramer_rao_sd']:.3g}".replace("nan", "")),
         }
-        for row in _shown(summary)
+        for row in shown_rows(summary)
     )
 
 
@@ -79,12 +93,14 @@ def differences_table(
 ) -> pd.DataFrame:
     """Pass the summary as `of_observers` if the pairs are observers rather than systems."""
     rows = [] if of_observers is None else of_observers.to_dict("records")
-    told = {row["observer"]: _observer(row) for row in rows}
+    told = {row["observer"]: observer_label(row) for row in rows}
     return pd.DataFrame(
         {
             "Higher": told.get(row["better"], row["better"]),
             "Lower": told.get(row["worse"], row["worse"]),
             "AUC difference ± SE": with_error(row["difference"], row["se"], 4),
+            "95% interval": f"{row['low']:.4f} to {row['high']:.4f}",
+            "From": "the ratios" if row["basis"] == RATIOS else "counting",
             "p": _probability(row["p"]),
             "p, Holm-corrected": _probability(row["p_holm"]),
         }
@@ -100,13 +116,13 @@ def diagnostics_table(summary: pd.DataFrame) -> pd.DataFrame:
             "Calibration slope": with_error(
                 row["calibration_slope"], row["calibration_slope_se"], 3
             ),
-            "Median error": _error(row["median_error"]),
-            "Largest error": _error(row["max_error"]),
+            "Median error in log LR": _error(row["median_error"]),
+            "Largest error in log LR": _error(row["max_error"]),
             "Cases over tolerance": f"{row['over_tolerance']:,} over {row['tolerance']:g}"
             if np.isfinite(row["tolerance"])
             else "",
         }
-        for row in _shown(summary)
+        for row in shown_rows(summary)
     )
 
 
@@ -114,7 +130,7 @@ def checks_table(summary: pd.DataFrame, checks: list[xr.Dataset]) -> pd.DataFram
     return pd.DataFrame(
         {
             "System": row["system"],
-            "Observer": _observer(row),
+            "Observer": observer_label(row),
             "M₀(1)": f"{check['m0'].values[-1]:.3g}",
             "⟨Λ⟩₁ − var₀(Λ)": f"{check['moment_gap'].values[-1]:.3g}".replace("nan", "overflows"),
             "AUC": f"{row['auc']:.3f}",
@@ -142,20 +158,25 @@ def cautions(summary: pd.DataFrame) -> list[str]:
                 f"{row['tolerance']:g}, which could move the AUC by at most "
                 f"{row['auc_shift_bound']:.2g}."
             )
-        exact = np.isfinite(row["tolerance"]) and row["sees"] != BACKGROUND
-        if exact and abs(row["calibration_slope"] - 1) > 5 * row["calibration_slope_se"] < 0.5:
-            notes.append(
-                f"{name}: the calibration slope is "
-                f"{with_error(row['calibration_slope'], row['calibration_slope_se'], 2)}, not 1, "
-                "so these are not the likelihood ratios of the simulated cases."
-            )
-        if row["auc_variance"] < 0:
-            notes.append(
-                f"{name}: the one-shot estimate of the variance is negative. It is unbiased, so "
-                "that happens by chance with few cases or readers; there is no interval."
-            )
-        if row["auc"] in (0, 1) and row["method"] != AGENT_METHOD:
+        if row["auc_counted"] in (0, 1) and row["method"] != AGENT_METHOD:
             notes.append(f"{name}: the classes do not overlap. Use more cases or a fainter signal.")
-        elif row["auc"] == 0.5 and row["auc_variance"] == 0:
+        elif row["auc_counted"] == 0.5 and row["auc_counted_se"] == 0:
             notes.append(f"{name}: every case has the same rating. Check the study's units.")
+    return notes + _counted_after_all(summary)
+
+
+def _counted_after_all(summary: pd.DataFrame) -> list[str]:
+    """Where an exact observer's area could not be taken from its ratios."""
+    notes = []
+    for column in summary.filter(regex="_basis$"):
+        what = column.removesuffix("_basis").upper().replace("_AREA", " area")
+        doubted = summary[
+            summary[column].fillna("").str.contains(":") & (summary["auc_counted"] < 1)
+        ]
+        for (system, observer, basis), rows in doubted.groupby(["system", "observer", column]):
+            where = f" at {len(rows)} point(s)" if summary.attrs["swept"] else ""
+            notes.append(
+                f"{system} {observer}: the counted {what} is reported{where}, "
+                f"because {str(basis).partition(': ')[2]}.".strip()
+            )
     return notes

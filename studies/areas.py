@@ -1,0 +1,135 @@
+"""A result's area under its curve: from the ratios where they are true, and otherwise counted."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+
+from idealobs.observers.auc import Roc, roc
+from idealobs.observers.estimate import Estimate
+from idealobs.observers.influence import Reading
+from idealobs.observers.mrmc import one_shot_test
+from idealobs.observers.ratio_roc import RatioRoc, error_bias, ratio_roc
+from idealobs.observers.reader_study import ReaderStudy
+
+RATIOS, COUNTED = "ratios", "counted"
+
+
+@dataclass(frozen=True, eq=False)
+class Area:
+    """The arrays are (reader, case), with H0's cases first. With a `joint_rating` and its
+    `utility`, this is the LROC or EROC area."""
+
+    log_lr: np.ndarray
+    error: np.ndarray
+    exact: bool
+    joint_rating: np.ndarray | None = None
+    utility: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, data: xr.Dataset, index: Any) -> Self:
+        """The AUC at a place in a run's or a sweep's results."""
+        exact = "exact" in data and bool(data["exact"].values[np.ravel(index)[0]])
+        return cls(data["log_lr"].values[index], data["error"].values[index], exact)
+
+    @classmethod
+    def joint(cls, data: xr.Dataset, index: Any) -> Self | None:
+        """None unless that result has estimates."""
+        if "utility" not in data or np.isnan(ratings := data["joint_rating"].values[index]).any():
+            return None
+        return replace(
+            cls.of(data, index), joint_rating=ratings, utility=data["utility"].values[index]
+        )
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        return np.repeat([False, True], self.log_lr.shape[1] // 2)
+
+    def counted_curve(self, reader: int = 0) -> Roc:
+        if self.joint_rating is None or self.utility is None:
+            return roc(self.log_lr[reader], self.truth)
+        return roc(self.joint_rating[reader], self.truth, self.utility[reader])
+
+    def ratio_curve(self, reader: int = 0) -> RatioRoc:
+        joint = None if self.joint_rating is None else self.joint_rating[reader]
+        return ratio_roc(self.log_lr[reader], self.truth, joint)
+
+    def reading(self, reader: int, basis: str) -> Reading:
+        return self._reading((self.ratio_curve if basis == RATIOS else self.counted_curve)(reader))
+
+    @cached_property
+    def bias(self) -> float:
+        """What numerical errors may add to the area that the ratios imply."""
+        return error_bias(self.log_lr[0], self.error[0])
+
+    @property
+    def counted(self) -> Estimate:
+        return self._estimates[0]
+
+    @property
+    def reported(self) -> Estimate:
+        return self._estimates[1]
+
+    @property
+    def basis(self) -> str:
+        """`ratios`, `counted`, or for an exact observer `counted:` and the reason."""
+        return self._estimates[2]
+
+    def columns(self, name: str) -> dict[str, Any]:
+        """As the summary has them."""
+        low, high = self.reported.auc_interval(len(self.truth) // 2)
+        values = {"": self.reported.value, "_se": self.reported.se, "_low": low, "_high": high}
+        values |= {"_counted": self.counted.value, "_counted_se": self.counted.se}
+        return {name + end: v for end, v in values.items()} | {f"{name}_basis": self.basis}
+
+    @cached_property
+    def _estimates(self) -> tuple[Estimate, Estimate, str]:
+        first, several = self.counted_curve(), len(self.log_lr) > 1
+        if several and self.joint_rating is None:
+            counted = one_shot_test(self.log_lr, self.truth)
+        else:
+            counted = self._mean(first, COUNTED)
+        if not self.exact:
+            return counted, counted, COUNTED
+        if objection := (implied := self.ratio_curve()).objection(first):
+            return counted, counted, f"{COUNTED}: {objection}"
+        sharp = self._mean(implied, RATIOS)
+        if self.bias > counted.se / 2:
+            return counted, counted, f"{COUNTED}: the ratios' numerical errors are too large"
+        return counted, replace(sharp, variance=sharp.variance + self.bias**2), RATIOS
+
+    def _mean(self, first: Roc, basis: str) -> Estimate:
+        if len(self.log_lr) == 1:
+            return Estimate(first.auc, first.se**2)
+        readers = ([self.reading(reader, basis)] for reader in range(len(self.log_lr)))
+        return ReaderStudy.from_readings(readers, 1, "delong").mean()
+
+    def _reading(self, curve: Roc) -> Reading:
+        return Reading(curve, (~self.truth, self.truth), None, len(self.truth))
+
+
+class Comparison:
+    """Paired tests between areas of the same cases. A pair is compared by its ratios only if both
+    have them, since the noise of counting cancels only against itself."""
+
+    def __init__(self, areas: dict[int, Area]) -> None:
+        self.areas = areas
+        self._studies: dict[str, tuple[list[int], ReaderStudy]] = {}
+
+    def basis(self, first: int, second: int) -> str:
+        return RATIOS if self.areas[first].basis == self.areas[second].basis == RATIOS else COUNTED
+
+    def difference(self, first: int, second: int) -> Estimate:
+        if (basis := self.basis(first, second)) not in self._studies:
+            rows = [row for row, area in self.areas.items() if basis in (COUNTED, area.basis)]
+            readers = (
+                (self.areas[row].reading(reader, basis) for row in rows)
+                for reader in range(len(self.areas[first].log_lr))
+            )
+            self._studies[basis] = rows, ReaderStudy.from_readings(readers, len(rows), "delong")
+        rows, study = self._studies[basis]
+        test = study.difference(rows.index(first), rows.index(second))
+        bias = self.areas[first].bias - self.areas[second].bias if basis == RATIOS else 0
+        return replace(test, variance=test.variance + bias**2)
