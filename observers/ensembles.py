@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import fft, ndimage
 
+from idealobs.inference.fields.anatomy import AnatomyComponent, modes_of, without_modes
 from idealobs.inference.fields.component import Component
 from idealobs.models.ensemble import TaskEnsemble
 from idealobs.models.fields import filtered
@@ -35,7 +36,7 @@ def _in_parts(apply: Callable[[Any, np.ndarray], np.ndarray]) -> Callable[..., n
 
 
 def _one_field(task: Task, system: System) -> bool:
-    fields, imaging = task.h0.fields(), system.imaging()
+    fields, imaging = without_modes(task).h0.fields(), system.imaging()
     return bool(
         fields and len(fields.weights) == 1 and imaging and isinstance(imaging.noise, GaussianNoise)
     )
@@ -60,8 +61,10 @@ class FieldEnsemble(TaskEnsemble):
 
     @cached_property
     def _field(self) -> Component:
-        fields, imaging = self.task.h0.fields(), self.system.imaging()
+        fields, imaging = without_modes(self.task).h0.fields(), self.system.imaging()
         assert fields and imaging
+        if (modes := modes_of(self.task.h0)) is not None:
+            return AnatomyComponent(imaging, fields.means[0], fields.spectra[0], modes)
         return Component(imaging, fields.means[0], fields.spectra[0])
 
     @property

@@ -74,6 +74,12 @@ def _image(frame: Frame, patient: int) -> CtImage | None:
         return None
     with parsing():
         pixel_mm = tuple(frame.get("PixelSpacing"))
+        # Rows run to the back and columns to the left, as in a volume, so that a mask lines up.
+        axes = frame.get("ImageOrientationPatient") or ()
+        if len(axes) == 6:
+            if abs(axes[1]) > abs(axes[0]):
+                hu, pixel_mm, axes = hu.T, pixel_mm[::-1], [*axes[3:], *axes[:3]]
+            hu = hu[:: -1 if axes[4] < 0 else 1, :: -1 if axes[0] < 0 else 1]
     return CtImage(hu=hu, pixel_mm=pixel_mm, patient=patient)
 
 
