@@ -23,7 +23,7 @@ from pytensor.tensor import TensorVariable
 from idealobs.models.batching import python_draws
 from idealobs.models.drawing import stream
 from idealobs.models.entry import Vector
-from idealobs.models.fitted import shown_samples
+from idealobs.models.fitted import HELD_BY_ONE_FIT, shown_samples
 from idealobs.models.jax_op import JaxOp
 from idealobs.models.mixture import Nonnegative, Variables, bounded_variable
 from idealobs.models.objects import ObjectModel
@@ -132,7 +132,10 @@ class Flow(SampleTable):
         if bounded is not None and samples[:, bounded].min() <= 0:
             raise ValueError(f"{self.variables[bounded]} must be above 0, unless nonnegative = []")
         free = np.asarray(_opened(samples, bounded, SOFTNESS * scale[bounded or 0])[0])
-        standard, held = (free - free.mean(0)) / scale, np.unique_inverse(groups)[1] % 5 == 0
+        standard, held = (
+            (free - free.mean(0)) / scale,
+            np.unique_inverse(groups)[1] % HELD_BY_ONE_FIT == 0,
+        )
         initial, build = _network(len(scale), jax.random.key(self.seed))
         picks = stream(self.seed, "flow").integers(
             (~held).sum(), size=(STAGES, self.steps // STAGES, BATCH)

@@ -57,25 +57,38 @@ class Area:
         return ratio_roc(self.log_lr[reader], self.truth, joint)
 
     def reading(self, reader: int, basis: str) -> Reading:
-        return self._reading((self.ratio_curve if basis == RATIOS else self.counted_curve)(reader))
+        curve = (self.ratio_curve if basis == RATIOS else self.counted_curve)(reader)
+        return Reading(curve, (~self.truth, self.truth), None, len(self.truth))
 
     @cached_property
     def bias(self) -> float:
         """What numerical errors may add to the area that the ratios imply."""
         return error_bias(self.log_lr[0], self.error[0])
 
-    @property
-    def counted(self) -> Estimate:
-        return self._estimates[0]
-
-    @property
-    def reported(self) -> Estimate:
-        return self._estimates[1]
-
-    @property
+    @cached_property
     def basis(self) -> str:
         """`ratios`, `counted`, or for an exact observer `counted:` and the reason."""
-        return self._estimates[2]
+        if not self.exact:
+            return COUNTED
+        objection = (implied := self.ratio_curve()).objection(counted := self.counted_curve())
+        self._first.update({RATIOS: Estimate(implied.auc, implied.se**2)})
+        self._first.update({COUNTED: Estimate(counted.auc, counted.se**2)})
+        if not objection and self.bias > counted.se / 2:
+            objection = "the ratios' numerical errors are too large"
+        return f"{COUNTED}: {objection}" if objection else RATIOS
+
+    @cached_property
+    def counted(self) -> Estimate:
+        if len(self.log_lr) > 1 and self.joint_rating is None:
+            return one_shot_test(self.log_lr, self.truth)
+        return self._mean(COUNTED)
+
+    @cached_property
+    def reported(self) -> Estimate:
+        if self.basis != RATIOS:
+            return self.counted
+        implied = self._mean(RATIOS)
+        return replace(implied, variance=implied.variance + self.bias**2)
 
     def columns(self, name: str) -> dict[str, Any]:
         """As the summary has them."""
@@ -85,29 +98,15 @@ class Area:
         return {name + end: v for end, v in values.items()} | {f"{name}_basis": self.basis}
 
     @cached_property
-    def _estimates(self) -> tuple[Estimate, Estimate, str]:
-        first, several = self.counted_curve(), len(self.log_lr) > 1
-        if several and self.joint_rating is None:
-            counted = one_shot_test(self.log_lr, self.truth)
-        else:
-            counted = self._mean(first, COUNTED)
-        if not self.exact:
-            return counted, counted, COUNTED
-        if objection := (implied := self.ratio_curve()).objection(first):
-            return counted, counted, f"{COUNTED}: {objection}"
-        sharp = self._mean(implied, RATIOS)
-        if self.bias > counted.se / 2:
-            return counted, counted, f"{COUNTED}: the ratios' numerical errors are too large"
-        return counted, replace(sharp, variance=sharp.variance + self.bias**2), RATIOS
+    def _first(self) -> dict[str, Estimate]:
+        """The first reader's estimates, where `basis` has come by them."""
+        return {}
 
-    def _mean(self, first: Roc, basis: str) -> Estimate:
-        if len(self.log_lr) == 1:
-            return Estimate(first.auc, first.se**2)
+    def _mean(self, basis: str) -> Estimate:
+        if len(self.log_lr) == 1 and basis in self._first:
+            return self._first[basis]
         readers = ([self.reading(reader, basis)] for reader in range(len(self.log_lr)))
         return ReaderStudy.from_readings(readers, 1, "delong").mean()
-
-    def _reading(self, curve: Roc) -> Reading:
-        return Reading(curve, (~self.truth, self.truth), None, len(self.truth))
 
 
 class Comparison:
@@ -121,15 +120,22 @@ class Comparison:
     def basis(self, first: int, second: int) -> str:
         return RATIOS if self.areas[first].basis == self.areas[second].basis == RATIOS else COUNTED
 
+    def value(self, row: int) -> float:
+        rows, study = self._study(self.basis(row, row))
+        return float(study.aucs[rows.index(row)].mean())
+
     def difference(self, first: int, second: int) -> Estimate:
-        if (basis := self.basis(first, second)) not in self._studies:
-            rows = [row for row, area in self.areas.items() if basis in (COUNTED, area.basis)]
-            readers = (
-                (self.areas[row].reading(reader, basis) for row in rows)
-                for reader in range(len(self.areas[first].log_lr))
-            )
-            self._studies[basis] = rows, ReaderStudy.from_readings(readers, len(rows), "delong")
-        rows, study = self._studies[basis]
+        rows, study = self._study(basis := self.basis(first, second))
         test = study.difference(rows.index(first), rows.index(second))
         bias = self.areas[first].bias - self.areas[second].bias if basis == RATIOS else 0
         return replace(test, variance=test.variance + bias**2)
+
+    def _study(self, basis: str) -> tuple[list[int], ReaderStudy]:
+        if basis not in self._studies:
+            rows = [row for row, area in self.areas.items() if basis in (COUNTED, area.basis)]
+            readers = (
+                (self.areas[row].reading(reader, basis) for row in rows)
+                for reader in range(len(self.areas[rows[0]].log_lr))
+            )
+            self._studies[basis] = rows, ReaderStudy.from_readings(readers, len(rows), "delong")
+        return self._studies[basis]

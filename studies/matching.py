@@ -26,6 +26,8 @@ SLOPE_STEP = 0.15  # in log dose, as are the two below
 FINE, ROUGH = 0.01, 0.15  # a last step of this size is taken without a trial
 HIGHEST_AUC = 1 - 1e-6
 
+type Rate = Callable[[System], np.ndarray]  # the ideal log LRs of both classes
+
 
 class Match(NamedTuple):
     """A multiple of a system's dose, with a 95% interval. It is infinite if no dose up to 1,024
@@ -51,7 +53,7 @@ def matching_dose(study: Study, system: str, target: str, client: Any = None) ->
     if expected_auc(goal := rate(study.imaging[target])) > HIGHEST_AUC:
         raise ValueError(f"{target!r} has an AUC of 1, which gives nothing to match")
     imaging = study.imaging[system]
-    return _match(goal, rate(imaging), lambda factor: rate(imaging.at_dose(factor)), FINE)
+    return _match(goal, rate(imaging), imaging, rate, FINE)
 
 
 def matches_to_best(study: Study, ratings: xr.Dataset, on: Runner) -> xr.Dataset | None:
@@ -72,9 +74,7 @@ def matches_to_best(study: Study, ratings: xr.Dataset, on: Runner) -> xr.Dataset
     first = {k: area.log_lr[0].reshape(2, -1)[:, :cases].ravel() for k, area in areas.items()}
     rate = _rater(study, cases, "", on)
     found = {
-        name: _match(
-            first[best], first[name], lambda f, s=study.imaging[name]: rate(s.at_dose(f)), ROUGH
-        )  # type: ignore[misc]
+        name: _match(first[best], first[name], study.imaging[name], rate, ROUGH)
         for name in dosed
         if name != best and areas[name].basis == RATIOS
     }
@@ -91,7 +91,7 @@ def _has_dose(system: System) -> bool:
     return True
 
 
-def _rater(study: Study, cases: int, purpose: str, on: Runner) -> Callable[[System], np.ndarray]:
+def _rater(study: Study, cases: int, purpose: str, on: Runner) -> Rate:
     task = replace(study.task, goal=None) if study.task.goal else study.task
     settings = {"dose": None, "auc_se": None, "readers": 1, "observers": ["ideal"], "cases": cases}
 
@@ -108,9 +108,7 @@ def _strengths(log_lr: np.ndarray) -> np.ndarray:
     return np.log(ndtri(np.clip(aucs, 0.5 + 1e-12, 1 - 1e-15)))
 
 
-def _match(
-    goal: np.ndarray, own: np.ndarray, at: Callable[[float], np.ndarray], within: float
-) -> Match:
+def _match(goal: np.ndarray, own: np.ndarray, system: System, rate: Rate, within: float) -> Match:
     """By secants in log dose, from the log LRs of the target and of the system at its own dose."""
     aim, widest = _strengths(goal), np.log(WIDEST_FACTOR)
     leads, last, slope = {0.0: _strengths(own) - aim}, 0.0, USUAL_SLOPE
@@ -129,6 +127,6 @@ def _match(
             break
         step = root - last if others else np.copysign(max(abs(root), SLOPE_STEP), root)
         last = float(np.clip(last + np.clip(step, -3, 3), -widest, widest))
-        leads[last] = _strengths(at(np.exp(last))) - aim
+        leads[last] = _strengths(rate(system.at_dose(np.exp(last)))) - aim
     reach = 2.09 * leads[last][1:].std(ddof=1) / np.sqrt(GROUPS) / slope  # Student's t
     return Match(*map(float, np.exp(root + min(reach, 50) * np.array([0, -1, 1]))))

@@ -61,7 +61,8 @@ class Study(Entry):
     """`cases` is the number in each class, and `readers` the repeats of each random method.
 
     With `auc_se`, the run stops once every area has that standard error, and `cases` is the most
-    that it may use. `tolerance` is an error in log LR. With a `dose` budget, every system spends all of it.
+    that it may use. `tolerance` is an error in log LR. With a `dose` budget, every system spends
+    all of it.
     """
 
     task: InstanceOf[Task]

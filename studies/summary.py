@@ -112,7 +112,8 @@ def observer_differences(
 def _tests(data: xr.Dataset, label: str, pairs: Iterable[tuple[Any, Any]]) -> pd.DataFrame:
     pairs, names, tests = list(pairs), data[label].values, []
     areas = {row: Area.of(data, row) for row in sorted(set(np.ravel(pairs)))}
-    paired, auc = Comparison(areas), {row: area.reported.value for row, area in areas.items()}
+    paired = Comparison(areas)
+    auc = {row: paired.value(row) for row in areas}
     ordered = [(a, b) if paired.difference(a, b).value >= 0 else (b, a) for a, b in pairs]
     for a, b in sorted(ordered, key=lambda pair: (-auc[pair[0]], -auc[pair[1]])):
         test = paired.difference(a, b)

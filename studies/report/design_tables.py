@@ -86,7 +86,8 @@ def design_cautions(findings: Findings) -> list[str]:
                 f"when every standard error was within the {asked:g} that was asked for."
                 if reached <= asked
                 else f"the most that it may use. The largest standard error is {reached:.2g}, and "
-                f"the {asked:g} that was asked for would need about {cases * (reached / asked) ** 2:,.0f}."
+                f"the {asked:g} that was asked for would need about "
+                f"{cases * (reached / asked) ** 2:,.0f}."
             )
         )
     if "refused" in results and (reasons := [r for r in np.ravel(results["refused"]) if r]):

@@ -37,8 +37,8 @@ def interval_picture(summary: pd.DataFrame) -> Picture:
     caption = "Blue observers see only the data, and dark ones are told more."
     if (summary["auc_basis"] == RATIOS).any():
         caption += (
-            " An exact observer's area comes from its likelihood ratios. The thin grey bar under it "
-            "is the area that counting gives, as a check."
+            " An exact observer's area comes from its likelihood ratios. The thin grey bar under "
+            "it is the area that counting gives, as a check."
         )
     caption += f" Only the first {MAX_ROWS} results are drawn." * (len(summary) > MAX_ROWS)
     return picture("Results", figure, caption)

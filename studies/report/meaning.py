@@ -53,7 +53,7 @@ def notes(stated: dict[str, Any], findings: Findings) -> list[str]:
     if findings.summary["method"].str.contains("stochastic log").any():
         lines.append(
             "Here “ideal” estimates its log determinants from random probes, and under Poisson "
-            "noise uses Laplace's method with its next term. The diagnostics give the error of both."
+            "noise uses Laplace's method with its next term. The diagnostics give the error."
         )
     return lines
 

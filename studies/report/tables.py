@@ -68,11 +68,8 @@ def _area(row: Mapping[Any, Any], curve: str | None) -> dict[str, str]:
 
 def short_table(summary: pd.DataFrame) -> pd.DataFrame:
     bounded = summary["cramer_rao_sd"].notna().any()
-    bound = (
-        [f"Cramér-Rao SD of {summary.attrs['cramer_rao_of']}, {summary.attrs['object_unit']}"]
-        if bounded
-        else []
-    )
+    heading = "Cramér-Rao SD of {cramer_rao_of}, in {object_unit}".format(**summary.attrs)
+    bound = [heading] if bounded else []
     check = ["Counted AUC"] if (summary["auc_basis"] == RATIOS).any() else []
     return pd.DataFrame(
         {

@@ -29,7 +29,7 @@ from idealobs.models import (
 from idealobs.models.space import BLOB_VARIABLES
 from idealobs.observers import compare, ideal_observer, observe, roc
 from idealobs.studies import read_study, run_study, summarise
-from idealobs.studies.summary import joint_curves
+from idealobs.studies.areas import Area
 
 CASES = {
     "localization": 2500,
@@ -139,7 +139,7 @@ def test_estimation_is_honest_beats_the_plug_in_and_with_no_cost_is_detection():
     study = read_study("estimation").changed(cases=1000, observers=["ideal", "plug-in"])
     study = study.changed(systems={"a": study.systems["80+120"]})
     results = run_study(study).to_dataset()
-    (ideal,), (plug_in,) = (joint_curves(results, row) for row in (0, 1))
+    ideal, plug_in = (Area.joint(results, row).counted_curve() for row in (0, 1))
     assert compare(ideal, plug_in).z > 0
     present = results.isel(result=0, reader=0, case=slice(1000, None))
     surprise = present["utility"] - np.exp(present["joint_rating"] - present["log_lr"])
@@ -164,4 +164,5 @@ def test_a_built_in_studys_ideal_observer_is_calibrated_and_unbeaten(name):
         assert abs(row.calibration_slope - 1) < 3 * row.calibration_slope_se
         rivals = summary[(summary["system"] == row.system) & (summary["sees"] == "data")].index
         for rival in rivals if "utility" in data else ():
-            assert compare(joint_curves(data, row.Index)[0], joint_curves(data, rival)[0]).z > -3
+            curves = (Area.joint(data, k).counted_curve() for k in (row.Index, rival))
+            assert compare(*curves).z > -3

@@ -22,7 +22,7 @@ def test_it_is_the_weighted_sum_over_pairs_with_ties_and_utilities():
     won = (1 + np.sign(joint[:, None] - joint)) / 2
     curve = ratio_roc(log_lr, truth, joint)
     assert curve.auc == pytest.approx((pairs * won * utility[:, None]).sum() / pairs.sum())
-    assert np.trapezoid(*curve.curve()[["tpf", "fpf"]].to_array()) == pytest.approx(
+    assert np.trapezoid(*curve.curve()[["tpf", "fpf"]].to_dataarray()) == pytest.approx(
         curve.auc, abs=0.01
     )
     assert expected_auc(np.zeros(10)) == 0.5 and expected_auc([-np.inf, np.inf] * 2) == 1

@@ -78,7 +78,7 @@ def test_twenty_readers_of_a_hundred_systems_are_all_paired():
     data = data.drop_vars(["log_lr", "error", "truth"]).assign(
         log_lr=(("result", "reader", "case"), log_lr), truth=("case", truth)
     )
-    pairs = differences(xr.DataTree(data))
+    pairs = differences(xr.DataTree(data.assign(error=0 * data["log_lr"])))
     assert len(pairs) == 4950
     assert 0.01 < (pairs["p"] < 0.05).mean() < 0.08
     assert ((pairs["low"] > 0) == (pairs["p"] < 0.05)).all()
