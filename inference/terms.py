@@ -69,7 +69,7 @@ class Terms:
             ("values", float, self.places.shape),
             ("modes", float, (len(self.order), len(self.places))),
         ]
-        self.table = table = np.zeros(len(y) * len(parts.means), fields)
+        self.table = table = np.zeros(len(y) * len(parts.means), np.dtype(fields, align=True))
         table["case"], table["component"] = np.divmod(np.arange(len(table)), len(parts.means))
         table["modes"] = start[table["case"]][:, self.order, None]
         table["middle"], table["half_width"] = self._range(table)
@@ -105,12 +105,12 @@ class Terms:
         if not cases.any():
             return cases
         sliceable = cases[table["case"]] & ~table["sliced"] & (self.parts.free <= MAX_SLICED)
-        doubtful = sliceable & (self._unseen_modes() | ~np.isfinite(table["log_z"]))
+        shares = self._error_shares()
+        doubtful = sliceable & (lost := ~np.isfinite(table["log_z"]) | self._unseen_modes())
         if doubtful.any():  # first, since the other terms' shares depend on these
             return self._slice(doubtful)
         count = self._by_case(np.ones(len(table)))[table["case"]]
-        chosen = cases[table["case"]] & (self._error_shares() > tolerance / (4 * count))
-        chosen &= np.isfinite(table["log_z"]) & ~self._unseen_modes()
+        chosen = cases[table["case"]] & ~lost & (shares > tolerance / (4 * count))
         halve = table["log_u_error"] > np.log(np.minimum(table["x_error"], tolerance) + 1e-300)
         halve &= chosen & (count < MAX_TERMS * len(self.parts.means))
         climb = chosen & ~halve & (table["level"] < self.top_level)

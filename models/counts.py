@@ -71,6 +71,6 @@ def _expanded(mean: np.ndarray, z: np.ndarray) -> np.ndarray:
     count = np.floor(value + slack)
     unsure = np.floor(value - slack) != count
     count[unsure] -= pdtr(count[unsure] - 1, mean[unsure]) >= ndtr(z[unsure])
-    beyond = value < 10  # where his error bound stops
-    count[beyond] = scipy.stats.poisson.ppf(ndtr(z[beyond]), mean[beyond])
+    if (beyond := value < 10).any():  # where his error bound stops
+        count[beyond] = scipy.stats.poisson.ppf(ndtr(z[beyond]), mean[beyond])
     return count

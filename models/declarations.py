@@ -12,8 +12,8 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+import scipy
 from pytensor.tensor import TensorVariable
-from scipy.stats import chisquare, multivariate_normal
 
 from idealobs.models.batching import row_function
 from idealobs.models.blur import GaussianBlur
@@ -132,7 +132,10 @@ def signal_holds(task: Task, signal: Signal) -> bool:
     if isinstance(signal, Spot):
         spots, shares = np.unique(signal.spots, axis=0, return_counts=True)
         seen, counts = np.unique(drawn, axis=0, return_counts=True)
-        if not _close(seen, spots) or chisquare(counts, SIGNALS * shares / shares.sum())[1] < 1e-7:
+        if (
+            not _close(seen, spots)
+            or scipy.stats.chisquare(counts, SIGNALS * shares / shares.sum())[1] < 1e-7
+        ):
             return False
     if line := signal.line(variables):
         u = (drawn - line.offset) @ np.linalg.pinv(line.direction[None])[:, 0]
@@ -165,8 +168,8 @@ def system_holds(task: Task, system: System) -> bool:
         return False
     holds = []
     if linear:
-        residuals = y - x @ linear[0].T
-        holds.append(_close(actual, multivariate_normal(cov=linear[1]).logpdf(residuals)))
+        noise = scipy.stats.multivariate_normal(cov=linear[1])
+        holds.append(_close(actual, noise.logpdf(y - x @ linear[0].T)))
     if blur:
         holds.append(_close(actual, _log_likelihoods(task, GaussianBlur(**blur._asdict()), x, y)))
     if imaging:  # the noise's own density leaves out what depends on y alone
