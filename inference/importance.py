@@ -16,6 +16,7 @@ from scipy.special import logsumexp
 from idealobs.inference.joint import BLOCK, Joint
 from idealobs.inference.modes import Modes
 from idealobs.inference.proposal import Proposal
+from idealobs.inference.starts import FEW
 from idealobs.inference.tempering import temper
 
 FROM_PRIOR = 1 / 16
@@ -23,6 +24,8 @@ FROM_WIDE = 0.2
 EXPLORING = 0.25
 CHEAP_DRAWS = 12 * BLOCK  # with fewer to go, a better proposal would not repay its fit
 MAX_DRAWS = 256 * BLOCK
+# In few dimensions draws are cheap, and this many meet mass that a smaller sample would not show.
+LEAST_DRAWS, SURVEY_DRAWS = 6 * BLOCK, 48 * BLOCK
 REFITS = 3
 SMC_RUNS = (4, 16)
 LIGHT = 30  # weights no larger than this many times their mean have no tail to examine
@@ -104,6 +107,8 @@ class Integral:
             fallback = first or (modes.proposal and adapt(modes.proposal, FITS))
             return fallback or Estimate(-np.inf, np.inf, SMC_ALONE, None)
         proposal = Proposal.fit(particles, np.ones(len(particles)), 32, self.rng)
+        if self._few:
+            proposal = self._surveyed(proposal)
         second = adapt(
             proposal.blended(modes.proposal, 0.5) if modes.proposal else proposal, SMC_FIT
         )
@@ -122,6 +127,18 @@ class Integral:
         floor = max(estimate.log_evidence - 3 * estimate.error for estimate in found)
         whole = [e for e in found if not e.log_evidence + 3 * e.error < floor]
         return min(whole, key=lambda estimate: estimate.error)
+
+    @property
+    def _few(self) -> bool:
+        return self.joint.pool.shape[1] <= FEW
+
+    def _surveyed(self, proposal: Proposal) -> Proposal:
+        """With what a fine net over the prior, and beyond it, finds that the particles missed."""
+        sample = self.weigh(proposal.blended(self.joint.explorer, 0.9), SURVEY_DRAWS)
+        if (kept := sample.weights > 0.01).sum() < BLOCK:
+            return proposal
+        found = Proposal.fit(sample.z[kept], sample.weights[kept], 16, self.rng)
+        return proposal.blended(found, 0.5)
 
     def _tempered(self) -> tuple[np.ndarray, float]:
         """SMC starts from the prior with some of the explorer, so as to meet rare and far modes."""
@@ -165,7 +182,8 @@ class Integral:
 
     def _extended(self, proposal: Proposal, sample: Weighted, most: int) -> Weighted:
         """With more draws, for as long as `most` in all promise to be enough."""
-        while len(sample.z) < (needed := sample.needed(self.tolerance)) <= most:
+        least = LEAST_DRAWS * self._few
+        while len(sample.z) < (needed := max(sample.needed(self.tolerance), least)) <= most:
             blocks = int(np.ceil((needed - len(sample.z)) / BLOCK))
             sample = self._joined(sample, self.weigh(proposal, blocks * BLOCK))
         return sample

@@ -59,7 +59,8 @@ def log_integrated(y, count, energy, squares, noise):
     count += 1e-250
     mean = max(energy / count, 1.0)
     spread = max(squares / count - mean**2, 0.0)
-    if abs(z := (y - energy) / math.sqrt(squares + noise**2)) > 25 and max(count, y / mean) > 1000:
+    z = (y - energy) / math.sqrt(squares + noise**2)
+    if abs(z) > 25 and max(count, y / mean) > 1000:
         return -z * z / 2  # of no weight, and smooth
     guess = max(count + count * mean * (y - energy) / (squares + noise**2), 0.0)
     stride = max(
