@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import interval_rates
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy.special import ndtr
 
 from idealobs.models import KnownSignal, Linear, MultivariateNormal, Task
@@ -86,3 +88,19 @@ def test_a_report_leads_with_the_intervals_and_the_dose_that_matches_the_best(cl
     full = matching_dose(dual_energy.changed(cases=4000, seed=1), "80+120", "80+140Sn")
     reach = np.hypot(np.log(shown["high"] / shown["factor"]), np.log(full.high / full.factor))
     assert abs(np.log(shown["factor"] / full.factor)) < 1.5 * reach < 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["spectral", "tomography"])
+def test_intervals_cover_and_equal_systems_are_not_told_apart(name):
+    table = interval_rates.repeated_studies(*getattr(interval_rates, name)(), 600)
+    auc, counted = interval_rates.long_run_auc(table), table["auc_counted"]
+    covered, rejected, from_ratios = interval_rates.rates(table, auc)
+    assert abs(auc - counted.mean()) < 3 * counted.sem()
+    assert 0.93 <= covered <= 0.97 and rejected <= 0.07 and from_ratios > 0.98
+
+
+def test_results_without_the_exact_flag_keep_their_counted_auc(toy):
+    results = run_study(toy.changed(cases=300)).to_dataset().drop_vars("exact")
+    summary = summarise(xr.DataTree(results))
+    assert (summary["auc"] == summary["auc_counted"]).all()
