@@ -130,7 +130,8 @@ class Joint:
             vector = pt.specify_shape(vector, one_draw(vector).size)
             with np.errstate(all="ignore"):
                 draws = drawer(independent_draws(vector, POOL))(stream(0, "parts"))
-            if parts := chosen_parts(*np.hsplit(draws, [self.pool.shape[1]]), self.log_prior):
+            z, choices = np.hsplit(draws, [self.pool.shape[1]])
+            if parts := chosen_parts(z, choices, self.log_prior):
                 return parts
         return gridded_parts(self.middle, self.spread, self.log_prior)
 

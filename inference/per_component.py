@@ -60,7 +60,8 @@ def component_laplace(
     engine = _engine(task, system)
     cases = _Cases(engine, engine.system.checked(y), tolerance)
     evidence = evidence_columns(*cases.log_z.T, error=cases.error, effort=cases.effort)
-    return batch_tree(evidence, task, posterior, partial(cases.draws, posterior), cases.chances)
+    draw = partial(cases.draws, posterior or Posterior())
+    return batch_tree(evidence, task, posterior, draw, cases.chances)
 
 
 def likelihood_peaks(task: Task, system: System, y: np.ndarray) -> np.ndarray:

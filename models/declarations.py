@@ -100,9 +100,9 @@ def object_holds(population: ObjectModel) -> bool:
             return False
         twins.append(_Mixture(of=population))
     if lumps := population.lumps():
-        stated = {"mean_lumps": lumps.mean_count, "offset": lumps.offset}
-        lump = {"lump_width": lumps.width, "lump_magnitude": lumps.magnitude}
-        twins.append(Lumpy(size=population.space.field_of_view, **stated, **lump))
+        stated: dict[str, Any] = {"mean_lumps": lumps.mean_count, "offset": lumps.offset}
+        stated |= {"lump_width": lumps.width, "lump_magnitude": lumps.magnitude}
+        twins.append(Lumpy(**stated | {"size": population.space.field_of_view}))
     if isinstance(population, FieldMixture):
         twins.append(GivenFields(**population.textures()._asdict(), modes=population.anatomy()))
     if fields := population.fields():
@@ -148,7 +148,7 @@ def signal_holds(task: Task, signal: Signal) -> bool:
     if not (line or isinstance(signal, Spot)):
         return True
     parts = pt.constant(task.h0.examples(IMAGES)), pt.constant(drawn[:IMAGES]), task.h0.space
-    usual = (Spot if isinstance(signal, Spot) else Signal).combine(signal, *parts)  # type: ignore[arg-type]
+    usual = (Spot if isinstance(signal, Spot) else Signal).combine(signal, *parts)
     return _close(*(graph.eval(mode=NUMPY) for graph in (signal.combine(*parts), usual)))
 
 

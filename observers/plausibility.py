@@ -108,5 +108,5 @@ def _evenly_mixed(task: Task) -> Task:
     return (
         Task.detection(even(task.background), task.signal)
         if task.signal
-        else Task(*map(even, task.populations))
+        else Task(even(task.h0), even(task.h1))
     )

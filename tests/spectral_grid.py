@@ -60,8 +60,8 @@ def log_integrated(y, count, energy, squares, noise):
     mean = max(energy / count, 1.0)
     spread = max(squares / count - mean**2, 0.0)
     z = (y - energy) / math.sqrt(squares + noise**2)
-    if abs(z) > 25 and max(count, y / mean) > 1000:
-        return -z * z / 2  # of no weight, and smooth
+    if abs(z) > 100 and max(count, y / mean) > 1000:
+        return -(z * z + math.log(squares + noise**2)) / 2  # of no weight, and smooth
     guess = max(count + count * mean * (y - energy) / (squares + noise**2), 0.0)
     stride = max(
         1.0, np.floor(0.8 / math.sqrt(1 / (guess + 1) + mean**2 / (guess * spread + noise**2)))

@@ -96,7 +96,7 @@ class Component:
         variance of the rays that matter. Every case and component has the same random numbers."""
         line = self.line[0] + self.precision.data(mode[None])[0]
         third, fourth = (part.ravel() for part in self.noise.skews(y, line))
-        terms, variance = [], 0.0
+        terms, variance = [], np.zeros(len(third))
         for group in groups:
             z = self._scatter(weights[None], GROUP, stream(0, "skew", group), 0.01)
             draws = self.precision.data(z).reshape(GROUP, -1)

@@ -75,7 +75,7 @@ def _image(frame: Frame, patient: int) -> CtImage | None:
     with parsing():
         pixel_mm = tuple(frame.get("PixelSpacing"))
         # Rows run to the back and columns to the left, as in a volume, so that a mask lines up.
-        axes = frame.get("ImageOrientationPatient") or ()
+        axes = list(frame.get("ImageOrientationPatient") or [])
         if len(axes) == 6:
             if abs(axes[1]) > abs(axes[0]):
                 hu, pixel_mm, axes = hu.T, pixel_mm[::-1], [*axes[3:], *axes[:3]]
