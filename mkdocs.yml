@@ -34,6 +34,7 @@ nav:
       - large-studies.md
       - library.md
   - Methods:
+      - statistics.md
       - spectral.md
       - lumpy.md
       - papers.md
