@@ -25,7 +25,7 @@ def draw_components(terms: Terms, cases: np.ndarray, count: int, seed: int) -> n
         thresholds.append(rng.standard_exponential((CHAINS, count)))
     row, place = np.concatenate(picks, 1)
     chosen, at = terms.table[row], places[row, place, None]
-    log_z, x = terms.evaluate(chosen, at, 1, np.concatenate(jitter))
+    log_z, x, _ = terms.evaluate(chosen, at, 1, np.concatenate(jitter))
     log_weight = np.nan_to_num(log_z - terms.interpolate(chosen["values"], at), nan=-np.inf)
 
     held = independence_chains(log_weight.reshape(-1, count), np.concatenate(thresholds))

@@ -53,8 +53,9 @@ def component_evidence(
     lower: Array,
     start: Array,
     jitter: Array,
-) -> tuple[Array, Array]:
-    """log Z for each row, NaN if a fit failed, and the last node visited.
+) -> tuple[Array, Array, Array]:
+    """log Z for each row, NaN if a fit failed; the last node visited; and the relative variance of
+    the integrand over the fit at the nodes, which is 0 for a normal posterior.
 
     The rows' coordinates are the object's variables in the given `order`. Those beyond the size of
     `precision` are agents, which stay at their `mean`. The first `held` coordinates are not
@@ -77,9 +78,11 @@ def component_evidence(
 
         return expand
 
+    powers = np.c_[1:3]  # the integrand over the fit, and its square
+
     def integrate(fixed: Array, free: Array) -> tuple[Array, Array]:
         if len(free) == 0:
-            return log_joint(fixed, 0)(free)[0], fixed
+            return powers * log_joint(fixed, 0)(free)[0], fixed
         peak = maximise(log_joint(fixed, 2), free, within=1e-6, max_steps=200)
         variance, k = peak.covariance[0, 0], len(fixed)
 
@@ -91,14 +94,15 @@ def component_evidence(
                 node, log_density = peak.x[0] + variance**0.5 * z, _log_normal(z, variance**0.5)
             guess = peak.x[1:] + peak.covariance[0, 1:] / variance * (node - peak.x[0])
             inner, point = integrate(jnp.concatenate([fixed, node[None]]), guess)
-            return jnp.logaddexp(state[0], rule.log_weights[index] + inner - log_density), point
+            term = rule.log_weights[index] + inner - powers * log_density
+            return jnp.logaddexp(state[0], term), point
 
-        nothing = jnp.full_like(variance, -jnp.inf), jnp.zeros_like(mean)
+        nothing = jnp.full((2, *variance.shape), -jnp.inf), jnp.zeros_like(mean)
         total, point = jax.lax.fori_loop(0, rule.size, add_node, nothing)
         return jnp.where(peak.converged, total, jnp.nan), point
 
-    log_z, point = integrate(start.T[:held], start.T[held : len(mean)])
-    return log_z, jnp.concatenate([point, agents]).T
+    (log_z, squares), point = integrate(start.T[:held], start.T[held : len(mean)])
+    return log_z, jnp.concatenate([point, agents]).T, jnp.expm1(squares - 2 * log_z)
 
 
 def _log_normal(z: Array, sd: Array) -> Array:

@@ -6,7 +6,7 @@ of the interval, and the interpolant is integrated on a fine rule placed where i
 
 A term has two errors. The one in u is the gap between that interpolant and the parabola through
 three of the points, and is reduced by halving the interval. The one in x is the change from the
-previous Gauss-Hermite rule, and is reduced by taking the next.
+previous Gauss-Hermite rule, raised where it may be small by luck, and is reduced by the next rule.
 
 Those rules stand on one mode. A term that may have another, or on which they fail, is `sliced`: its
 first variable is integrated by a search for every peak, and the rules take only the second.
@@ -27,6 +27,7 @@ from idealobs.models.components import Components
 
 NODES = np.array([1, 3, 5, 9, 17, 33, 65])  # on each axis of x
 SLOW_LEVEL = 4
+FASTEST_FALL = 5  # a change that falls by more from one rule to the next may be luck
 MAX_GRID = 20_000
 MAX_TERMS = 64  # for each case and component, on average
 FINE_NODES = 28
@@ -65,7 +66,7 @@ class Terms:
                 for name in ("middle", "half_width", "log_z", "log_u_error", "x_error")
             ),
             ("sliced", bool),
-            ("slice_error", float),
+            *((name, float) for name in ("slice_error", "uneven", "change")),
             ("values", float, self.places.shape),
             ("modes", float, (len(self.order), len(self.places))),
         ]
@@ -127,23 +128,30 @@ class Terms:
         halves["middle"] += side * halves["half_width"]
         changed = np.concatenate([higher, halves])
         self._compute(changed)
-        changed["x_error"][: len(higher)] = abs(changed["log_z"][: len(higher)] - higher["log_z"])
+        change = abs(changed["log_z"][: len(higher)] - higher["log_z"])
+        # Three nodes can agree with one by luck: they see only two thirds of what a skew adds.
+        skew = changed["uneven"][: len(higher)] / 3 * (higher["level"] == 1) * ~higher["sliced"]
+        change = np.fmax(change, skew, where=np.isfinite(change), out=change)
+        changed["x_error"][: len(higher)] = np.maximum(change, higher["change"] / FASTEST_FALL)
+        changed["change"][: len(higher)] = change
         sliced = self._slice(slow)
         self.table = np.concatenate([table[~(halve | climb)], changed])
         return sliced | (np.bincount(changed["case"], minlength=len(self.y)) > 0)
 
     def evaluate(
         self, terms: np.ndarray, places: np.ndarray, nodes: int, jitter: np.ndarray | float = 0.0
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """log π_c Z_c(u) (term, place) in each interval, and x (term, variable, place)."""
+    ) -> tuple[np.ndarray, ...]:
+        """log π_c Z_c(u) (term, place) in each interval, x (term, variable, place), and how far
+        from normal each term's posterior is."""
         case, component, mean, lower, start = self._rows(terms, places)
-        log_z, x = map_batches(
+        log_z, x, uneven = map_batches(
             partial(self.kernel, 0, hermite(nodes)),
             *(self.y[case], mean, self.precisions[component], lower, start),
             np.broadcast_to(jitter, start.shape),
         )
-        log_z += self.parts.log_peaks[component]
-        return log_z.reshape(len(terms), -1), x.reshape(len(terms), -1, x.shape[1]).mT
+        log_z = (log_z + self.parts.log_peaks[component]).reshape(len(terms), -1)
+        uneven = np.vecdot(softmax(log_z, 1), uneven.reshape(log_z.shape))
+        return log_z, x.reshape(len(terms), -1, x.shape[1]).mT, uneven
 
     def interpolate(self, values: np.ndarray, places: np.ndarray) -> np.ndarray:
         """From `values` (..., Chebyshev point) to other `places` (..., place) in [−1, 1]."""
@@ -190,7 +198,7 @@ class Terms:
         log_peaks = self.parts.log_peaks[component]
 
         def on_slices(rows: np.ndarray, first: np.ndarray, guesses: np.ndarray) -> tuple:
-            log_z, x = map_batches(
+            log_z, x, _ = map_batches(
                 partial(self.kernel, 1, hermite(nodes)),
                 *(self.y[case[rows]], mean[rows], self.precisions[component[rows]], lower[rows]),
                 point := np.c_[first, guesses],
@@ -208,7 +216,7 @@ class Terms:
     def _slice(self, marked: np.ndarray) -> np.ndarray:
         """Start those terms again in slices, and mark their cases."""
         terms = self.table[marked]
-        terms["sliced"], terms["level"], terms["x_error"] = True, 0, 1
+        terms["sliced"], terms["level"], terms["x_error"], terms["change"] = True, 0, 1, 0
         self._compute(terms)
         self.table[marked] = terms
         return self._by_case(marked) > 0
@@ -227,7 +235,8 @@ class Terms:
                 found = self._evaluate_in_slices(terms[rows], NODES[level])
                 terms["values"][rows], x, terms["slice_error"][rows] = found
             else:
-                terms["values"][rows], x = self.evaluate(terms[rows], self.places, NODES[level])
+                found = self.evaluate(terms[rows], self.places, NODES[level])
+                terms["values"][rows], x, terms["uneven"][rows] = found
             if level == 0:
                 terms["modes"][rows] = x
         places, log_mass = self.fine_rule(terms)
