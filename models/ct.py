@@ -77,7 +77,7 @@ class _CtPopulation(ScannedPopulation):
         marked = marked_pixels(self.mask, self.labels, bodies, pixel_mm)
         return dict(zip(chain(*places), chain(*marked), strict=True))
 
-    def slices(self) -> Iterator[Slice]:
+    def marked_slices(self) -> Iterator[Slice]:
         for k in self._occupied:
             image = self._images[k]
             yield patient_only(self._maps(k), image.body, image.pixel_mm, self._marked.get(k))

@@ -89,5 +89,5 @@ class MaterialMaps(ScannedPopulation):
     def owners(self) -> list[int]:
         return [patient for patient, _ in self._slices]
 
-    def slices(self) -> Iterator[Slice]:
+    def marked_slices(self) -> Iterator[Slice]:
         return (one for _, one in self._slices)

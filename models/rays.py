@@ -64,7 +64,11 @@ class RayPopulation(FittedPopulation):
         """The number of each slice's patient. A patient's slices are in order along the body."""
 
     @abstractmethod
-    def slices(self) -> Iterator[Slice]: ...
+    def marked_slices(self) -> Iterator[Slice]: ...
+
+    def slices(self) -> Iterator[tuple[np.ndarray, tuple[float, float]]]:
+        """Each slice's densities and pixel size, as `FanBeam.project` takes them."""
+        return ((one.maps, one.pixel_mm) for one in self.marked_slices())
 
     @property
     def _about_sites(self) -> str:
@@ -72,7 +76,9 @@ class RayPopulation(FittedPopulation):
 
     @cached_property
     def _sites(self) -> list[Places]:
-        sites = [lesion_places(one, self.variables, self.rays_through) for one in self.slices()]
+        sites = [
+            lesion_places(one, self.variables, self.rays_through) for one in self.marked_slices()
+        ]
         if not any(site.area_mm2 for site in sites):
             raise ValueError(
                 f"no slice has room for a lesion in {self._about_sites}; choose other places with "
@@ -82,7 +88,7 @@ class RayPopulation(FittedPopulation):
 
     def _all_rays(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         scanner, each = FanBeam(), -(-self.rays // len(self.owners))
-        for maps, pixel_mm, _ in self.slices():
+        for maps, pixel_mm in self.slices():
             chosen = np.sort(rng.choice(scanner.views * scanner.channels, each, replace=False))
             yield scanner.project(maps, pixel_mm, chosen)
 
@@ -91,9 +97,7 @@ class RayPopulation(FittedPopulation):
         areas = np.array([site.area_mm2 for site in self._sites])
         shares = areas / np.maximum(np.bincount(owners, areas), 1e-300)[owners]
         counts = np.diff(np.round(np.r_[0, shares.cumsum()] / shares.sum() * self.rays)).astype(int)
-        for (maps, pixel_mm, _), site, count in zip(
-            self.slices(), self._sites, counts, strict=True
-        ):
+        for (maps, pixel_mm), site, count in zip(self.slices(), self._sites, counts, strict=True):
             points = rng.choice(np.argwhere(site.pixels), count)
             points = points + rng.uniform(-0.5, 0.5, points.shape)
             yield scanner.through(maps, pixel_mm, points, rng.integers(scanner.views, size=count))
@@ -118,7 +122,7 @@ class RayPopulation(FittedPopulation):
     def source(self) -> xr.Dataset:
         everywhere = self.rays_through == ALL_RAYS
         chosen = 0 if everywhere else int(np.argmax([site.area_mm2 for site in self._sites]))
-        maps, pixel_mm, _ = next(islice(self.slices(), chosen, None))
+        maps, pixel_mm = next(islice(self.slices(), chosen, None))
         step = -(-max(maps.shape[:2]) // SHOWN_PIXELS)
         row_mm, column_mm = (
             ((np.arange(size) - (size - 1) / 2) * pixel)[::step]

@@ -30,7 +30,7 @@ class Torso(RayPopulation):
     def owners(self) -> range:
         return range(self.patients)
 
-    def slices(self) -> Iterator[Slice]:
+    def marked_slices(self) -> Iterator[Slice]:
         for patient in self.owners:
             hu = torso_slice(stream(self.seed, "torso", patient))
             yield Slice(material_maps(hu), (PIXEL_MM, PIXEL_MM))

@@ -23,7 +23,7 @@ FEWEST_CASES = 5 * GROUPS
 REPORT_CASES, SLOW_REPORT_CASES = 2048, 256
 USUAL_SLOPE = 0.2  # of log d′ in log dose: a half if quantum noise is all, and less with anatomy
 SLOPE_STEP = 0.15  # in log dose, as are the two below
-FINE, ROUGH = 0.01, 0.3  # a last step of this size is taken without a trial
+FINE, ROUGH = 0.01, 0.05  # a last step of this size is taken without a trial
 HIGHEST_AUC = 1 - 1e-6
 
 type Rate = Callable[[System], np.ndarray]  # the ideal log LRs of both classes

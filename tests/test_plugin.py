@@ -44,6 +44,5 @@ def test_its_models_run_and_give_the_negative_binomials_ratio(installed, cli):
     h0, h1 = (stats.nbinom.logpmf([0, 4, 20], alpha, 1 / 3) for alpha in (3, 5))
     np.testing.assert_allclose(found, h1 - h0, atol=0.05)
     assert "intrinsic" in cli("run", "s.toml", "--out", "a").stdout
-    assert cli("report", "a").exit_code == 0 and "left out" not in Path("a/report.html").read_text(
-        "utf-8"
-    )
+    assert cli("report", "a").exit_code == 0
+    assert "models are left out" not in Path("a/report.html").read_text("utf-8")

@@ -93,7 +93,8 @@ class LumpyChains:
                 self.scene, self.start(images[case]), case_stream(seed, "chain", images[case])
             )
             trace = Trace(chain.run(steps)[steps // 5 :])
-            return trace, *trace.estimate()
+            log_lr, error = trace.estimate()
+            return trace, log_lr, np.hypot(error, UNSEEN_SWEEPS / (steps - steps // 5))
 
         return run_chains(run, len(images))
 

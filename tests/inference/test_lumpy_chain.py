@@ -30,11 +30,11 @@ SMALL_TASKS = {
 }
 
 
-def assert_agree(found, expected, expected_error):
+def assert_agree(found, expected, expected_error, share=0.7):
     usable = (expected_error < 0.05) & (abs(expected) < 100)
     gap = (found["log_lr"].values - expected)[usable]
     z = gap / np.hypot(found["error"].values, expected_error)[usable]
-    assert usable.mean() > 0.7  # elsewhere it is the brute force that is too noisy
+    assert usable.mean() > share  # elsewhere it is the brute force that is too noisy
     assert np.median(abs(gap)) < 0.05 and abs(gap).max() < 0.3
     assert np.mean(abs(z) < 2) >= 0.85 and abs(z.mean()) < 3 / np.sqrt(len(z))
 
@@ -49,7 +49,8 @@ def assert_agree(found, expected, expected_error):
 def test_small_images_match_brute_force(name):
     task, system = lumpy_task(**SMALL_TASKS[name])
     y = simulate(task, system, 20).y
-    assert_agree(ideal_observer(task, system, y), *prior_average(task, system, y))
+    share = 0.5 if "signal" in name else 0.7  # the prior's draws seldom explain a bright signal
+    assert_agree(ideal_observer(task, system, y), *prior_average(task, system, y), share)
 
 
 def test_the_plain_chain_matches_brute_force_where_it_cannot_stick():

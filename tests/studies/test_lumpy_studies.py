@@ -69,7 +69,7 @@ def test_channels_from_a_file(cli):
     channels = np.random.default_rng(0).normal(size=(3, 24, 24))
     np.save("t.npy", channels)
     np.savetxt("t.csv", channels.reshape(3, -1), delimiter=";")
-    np.save("y.npy", channels[0])
+    np.save("y.npy", 20 * channels[0])  # noise alone
     outputs = []
     for kind in "npy", "csv":
         path = study(cli, a=('"svd"\ncount = 80', f'"matrix"\nfile = "t.{kind}"'))
@@ -93,12 +93,7 @@ POISSON = ('{ model = "gaussian", sd = 20 }', '{ model = "poisson" }')
         ),
         (POISSON, np.full((2, 24, 24), -1), [], "-1 is negative"),
         (POISSON, np.ones((2, 24, 24)), ["--observer", "cio-extended-mcmc"], "Gaussian noise"),
-        (
-            None,
-            np.full((1, 24, 24), 3000),
-            [],
-            "at index [0]: the number of lumps reached the last slot",
-        ),
+        (None, np.full((1, 24, 24), 3000), [], "cannot have produced row 1"),
         (None, np.ones((2, 24, 24)), ["--observer", "bke"], "needs the true background"),
         (None, np.ones((2, 4)), ["--intrinsic"], "cannot do this task"),
         (

@@ -192,5 +192,5 @@ def test_damaged_dicom_is_refused(ct_file):
 def test_the_real_slice(samples):
     image = read_ct_image(samples / "ct" / "abdomen.dcm")
     assert (image.hu.min(), image.hu.max()) == (-1024, 1186)
-    assert not image.body[:105].any()  # the couch
-    assert image.body[130:365, 256].all()
+    assert not image.body[-105:].any()  # the couch
+    assert image.body[-365:-130, 256].all()
