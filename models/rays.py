@@ -76,9 +76,8 @@ class RayPopulation(FittedPopulation):
 
     @cached_property
     def _sites(self) -> list[Places]:
-        sites = [
-            lesion_places(one, self.variables, self.rays_through) for one in self.marked_slices()
-        ]
+        marked = self.marked_slices()
+        sites = [lesion_places(one, self.variables, self.rays_through) for one in marked]
         if not any(site.area_mm2 for site in sites):
             raise ValueError(
                 f"no slice has room for a lesion in {self._about_sites}; choose other places with "
