@@ -36,7 +36,7 @@ NOTEBOOKS = [
     pytest.param(
         path,
         id=path.stem,
-        marks=[pytest.mark.slow] * (path.stem in ("collimators", "park-clarkson")),
+        marks=[pytest.mark.long] * (path.stem in ("collimators", "park-clarkson")),
     )
     for path in sorted(ROOT.glob("notebooks/*.ipynb"))
 ]

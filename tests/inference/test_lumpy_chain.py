@@ -137,13 +137,16 @@ def test_pm_sample_with_our_step(hypothesis, cores):
         assert abs(found["log_lr"] - expected) < 3 * found["error"] + 0.02 < 0.3
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "pairs"),
     [
-        ({}, 1500),
-        ({"signal": (3, 0.45)}, 5000),
-        ({"size": 32, "lumps": 2, "offset": 2, "blur": (0.5, 8), "noise": PoissonNoise()}, 1200),
+        pytest.param({}, 1500, marks=pytest.mark.slow),
+        pytest.param({"signal": (3, 0.45)}, 5000, marks=pytest.mark.long),
+        pytest.param(
+            {"size": 32, "lumps": 2, "offset": 2, "blur": (0.5, 8), "noise": PoissonNoise()},
+            1200,
+            marks=pytest.mark.long,
+        ),
     ],
     ids=["paper", "strong signal", "poisson"],
 )

@@ -34,8 +34,10 @@ def test_the_hardest_cases_of_random_studies_match_brute_force(seed):
     check_against_brute_force(seed)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", range(5, 45))
+@pytest.mark.parametrize(
+    "seed",
+    [pytest.param(k, marks=pytest.mark.slow if k < 22 else pytest.mark.long) for k in range(5, 45)],
+)
 def test_many_more_random_studies_match_brute_force(seed):
     check_against_brute_force(seed)
 

@@ -150,8 +150,13 @@ def test_estimation_is_honest_beats_the_plug_in_and_with_no_cost_is_detection():
     np.testing.assert_allclose(summary["eroc_area"], summary["auc"], atol=1e-12)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", CASES)
+LONG = "localization", "learned-prior"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(k, marks=pytest.mark.long if k in LONG else pytest.mark.slow) for k in CASES],
+)
 def test_a_built_in_studys_ideal_observer_is_calibrated_and_unbeaten(name):
     results = run_study(read_study(name).changed(cases=CASES[name], seed=3))
     summary, data = summarise(results), results.to_dataset()

@@ -222,7 +222,7 @@ def test_too_few_training_images_are_refused():
         LearnedCio.fit(np.ones((50, 8, 8)), np.ones((8, 8)), GaussianNoise(sd=1))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_papers_task_on_ten_thousand_pairs():
     task, system = lumpy_task()
     cases = simulate(task, system, 10_000, seed=2027)

@@ -95,7 +95,7 @@ def test_sweeps_and_searches_are_the_same(cluster, toy):
         xr.testing.assert_identical(job.run(cluster[0]), job.run())
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name",
     ["lumpy", "localization", "learned-prior", "classification", "tomography", "clustered-lumpy"],
@@ -119,7 +119,7 @@ def test_a_worker_that_is_killed_changes_nothing(cluster):
     assert len(client.nthreads()) == 1
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_local_workers(cli):
     assert (
         cli("run", "toy", "--out", "a", "--workers", 2).stdout
@@ -128,7 +128,7 @@ def test_local_workers(cli):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_ctrl_c_stops_local_workers_quietly(tmp_path, hearing_ctrl_c):
     words = "run", "toy", "--cases", "5000000", "--workers", "2", "--out", tmp_path
     with subprocess.Popen(
@@ -156,7 +156,7 @@ def test_an_unreachable_scheduler_is_named(cli, monkeypatch):
         )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_manuals_slurm_script_with_a_stand_in_for_sbatch(tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "large-studies.md").read_text("utf-8")
     script = page.split('title="slurm.py"\n')[1].split("```")[0]

@@ -137,7 +137,7 @@ def test_optimize_writes_a_study_that_runs_at_equal_dose(cli):
     assert Path("a/best.toml").read_text() == Path("moved.toml").read_text()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_built_in_search_is_within_error_of_a_dense_grid():
     file = StudyFile("spectrum-design", cases=5000)
     results = file.search().run()
@@ -154,7 +154,7 @@ def test_the_built_in_search_is_within_error_of_a_dense_grid():
     assert expected_auc(results["log_lr"].values[2, 0]) > top - 1e-4
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_collimator_has_an_interior_optimum():
     background = Lumpy(size=16, mean_lumps=1.5, lump_width=3, lump_magnitude=1, offset=0.3)
     task = Task.detection(background, GaussianSignal(width=1, magnitude=0.3, center=[8, 8]))

@@ -129,7 +129,7 @@ def test_the_report_is_drawn_again_from_the_results_alone(cli):
     assert "No such file" in cli("report", "a").stderr
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(("study", "cases"), [("dual-energy", "1000000"), ("lumpy", "3000")])
 def test_ten_kills_change_nothing(tmp_path, hearing_ctrl_c, study, cases):
     text = subprocess.check_output([*COMMAND, "new", study], text=True).replace(', "cio"]', "]")
