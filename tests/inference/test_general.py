@@ -176,7 +176,7 @@ def test_the_toy_agrees_with_its_closed_form(toy):
     assert_accurate(found, closed_form(toy.task, system, y)["evidence"]["log_ratio"].values)
 
 
-@slow
+@pytest.mark.long
 def test_a_users_population_under_a_spectral_system(dual_energy):
     def patients():
         water = pm.LogNormal("water", np.log(200), 0.25)

@@ -49,7 +49,7 @@ def test_a_flows_density_is_normalised_and_is_that_of_its_draws(flow):
     assert np.isfinite(model.compile_dlogp(mode="FAST_COMPILE")(model.initial_point())).all()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_flow_fitted_to_a_mixture_has_its_ideal_auc(flow):
     signal = KnownSignal(amounts={"iodine": 0.8})
     system = Linear(matrix=[[1, 0.3], [0.2, 1]], noise_sd=0.3)
