@@ -30,7 +30,7 @@ def models() -> None:
 
 def intervals() -> None:
     header("study", "cases", "seeds", "AUC", "counted", "covered", "rejected", "from the ratios")
-    for name, seeds in ("spectral", 1000), ("tomography", 1000), ("lumpy", 200):
+    for name, seeds in ("spectral", 1000), ("tomography", 1000), ("lumpy", 600):
         task, system, cases = getattr(interval_rates, name)()
         table = interval_rates.repeated_studies(task, system, cases, seeds)
         auc, counted = interval_rates.long_run_auc(table), table["auc_counted"]
