@@ -102,7 +102,8 @@ def object_holds(population: ObjectModel) -> bool:
     if lumps := population.lumps():
         stated: dict[str, Any] = {"mean_lumps": lumps.mean_count, "offset": lumps.offset}
         stated |= {"lump_width": lumps.width, "lump_magnitude": lumps.magnitude}
-        twins.append(Lumpy(**stated | {"size": population.space.field_of_view}))
+        stated["size"] = population.space.field_of_view
+        twins.append(Lumpy(**stated))
     if isinstance(population, FieldMixture):
         twins.append(GivenFields(**population.textures()._asdict(), modes=population.anatomy()))
     if fields := population.fields():
