@@ -117,6 +117,7 @@ def test_an_image_that_needs_the_last_slot_is_an_error():
 
 
 @pytest.mark.parametrize(("hypothesis", "cores"), [(0, 1), (1, 2)])
+@pytest.mark.slow
 def test_pm_sample_with_our_step(hypothesis, cores):
     task, system = lumpy_task(**SMALL_TASKS["gaussian"])
     y = simulate(task, system, 1, seed=2).y[1]

@@ -53,6 +53,7 @@ def test_many_more_random_studies_match_brute_force(seed):
         ),
     ],
 )
+@pytest.mark.slow
 def test_low_counts_match_an_average_over_the_prior(variables, signal):
     task = Task.detection(random_mixture(np.random.default_rng(2), 2, variables), signal)
     beams = [Exposure(kvp=kvp, filters_mm={"Al": 2.5}, photons=150) for kvp in (80, 140)]

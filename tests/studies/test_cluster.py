@@ -106,6 +106,7 @@ def test_built_in_studies_are_the_same(cluster, name):
     xr.testing.assert_allclose(there["log_lr"], here["log_lr"], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_killed_changes_nothing(cluster):
     (client, workers, _), study = cluster, StudyFile("dual-energy", cases=40_000).study()
 

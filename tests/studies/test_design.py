@@ -117,6 +117,7 @@ def test_the_search_finds_the_toys_closed_form_angle(toy):
     assert (short["best"].item(), short["on_bound"].item()) == (60, True)
 
 
+@pytest.mark.slow
 def test_optimize_writes_a_study_that_runs_at_equal_dose(cli):
     fixed = ['{ start = 80, from = 70, to = 100, name = "low_kvp" }', "80"]
     fixed += ['{ start = 120, from = 100, to = 150, name = "high_kvp" }', "120"]

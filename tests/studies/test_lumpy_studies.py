@@ -45,6 +45,7 @@ def test_the_quick_study_and_its_report(cli):
         assert words in report
 
 
+@pytest.mark.slow
 def test_the_papers_comparison_has_chains_as_readers(cli):
     cli(
         "run",
