@@ -138,11 +138,12 @@ def test_ten_kills_change_nothing(tmp_path, hearing_ctrl_c, study, cases):
         [*COMMAND, "run", tmp_path / "s.toml", "--cases", cases, "--out"],
         np.random.default_rng(0),
     )
+    start = time.monotonic()
     subprocess.run([*run, tmp_path / "whole"], check=True)
-    saved = {}
+    saved, whole = {}, time.monotonic() - start
     for kill in range(10):
         with subprocess.Popen([*run, tmp_path / "broken"], preexec_fn=hearing_ctrl_c) as process:
-            time.sleep(rng.uniform(1, 6))
+            time.sleep(whole * rng.uniform(0.02, 0.11))
             process.send_signal(signal.SIGKILL if kill % 2 else signal.SIGINT)
         assert process.returncode != 0
         for path in tmp_path.glob("broken/.unfinished/*.npz"):
