@@ -1,16 +1,12 @@
 """The report of `roc` or `images`. It names no file and no case."""
 
-import base64
-import io
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import version
-from importlib.resources import files
 from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
-from jinja2 import Environment, StrictUndefined
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
@@ -18,6 +14,7 @@ from idealobs.studies.ratings import MEAN, Ratings
 from idealobs.studies.report import plots, standalone
 from idealobs.studies.report.analysis import Analysis
 from idealobs.studies.report.rating_tables import means
+from idealobs.studies.report.rendering import as_png_base64, rendered, short
 
 if TYPE_CHECKING:
     from idealobs.observers.stacks import Stacks, Tested
@@ -33,12 +30,10 @@ class Drawing(NamedTuple):
 
     @property
     def png_base64(self) -> str:
-        png = io.BytesIO()
         with rc_context(plots.STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # the tables have the names in full
             self.draw(figure := Figure(self.size, layout="constrained"))
-            figure.savefig(png, format="png", dpi=130, metadata={"Software": None})
-        return base64.b64encode(png.getvalue()).decode()
+            return as_png_base64(figure)
 
 
 def ratings_page(analysis: Analysis, ratings: Ratings) -> str:
@@ -73,9 +68,8 @@ def observers_page(analysis: Analysis, stacks: "Stacks", tested: "dict[str, Test
 
 
 def _page(analysis: Analysis, label: str, scope: str, curves: Drawing) -> str:
-    template = files(__package__).joinpath("analysis.html").read_text("utf-8")
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    return environment.from_string(template).render(
+    return rendered(
+        "analysis.html",
         headline=_headline(analysis, label),
         scope=scope,
         version=version("idealobs"),
@@ -122,7 +116,7 @@ def _intervals(analysis: Analysis, label: str) -> Iterator[Drawing]:
         if len(rows) > MAX_DRAWN:
             caption += f" These are the {MAX_DRAWN} largest of {len(rows):,}."
             rows = rows.loc[rows["value"].abs().nlargest(MAX_DRAWN).index]
-        names = [" − ".join(map(standalone.short, own)) for own in rows[keys].to_numpy()]
+        names = [" − ".join(map(short, own)) for own in rows[keys].to_numpy()]
         rows = rows.assign(name=names, row=range(len(rows)))
         readers = pd.DataFrame(columns=["value", "row"])
         if "reader" in rows and (rows["reader"] == MEAN).all():

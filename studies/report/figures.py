@@ -1,7 +1,5 @@
 """The report's figures, each with its caption."""
 
-import base64
-import io
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,6 +14,7 @@ from idealobs.models.spectral import Spectral
 from idealobs.observers.auc import Roc
 from idealobs.studies.areas import RATIOS, Area
 from idealobs.studies.report import plots
+from idealobs.studies.report.rendering import as_png_base64, short
 from idealobs.studies.study import Study
 
 MAX_PANELS = 12
@@ -41,13 +40,7 @@ def panels(
 
 
 def picture(section: str, figure: Figure, caption: str) -> Picture:
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=130, metadata={"Software": None})
-    return Picture(section, base64.b64encode(png.getvalue()).decode(), caption)
-
-
-def short(name: str) -> str:
-    return name if len(name) <= 40 else name[:39] + "…"
+    return Picture(section, as_png_base64(figure), caption)
 
 
 def result_name(results: xr.Dataset, row: int) -> str:

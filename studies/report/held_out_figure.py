@@ -9,7 +9,8 @@ from idealobs.models.fitted import stored_folds
 from idealobs.observers.held_out import MARGIN, Measured, held_out_auc, image_test
 from idealobs.studies.refits import EXACT
 from idealobs.studies.report import plots
-from idealobs.studies.report.figures import MAX_PANELS, Picture, panels, picture, short
+from idealobs.studies.report.figures import MAX_PANELS, Picture, panels, picture
+from idealobs.studies.report.rendering import short
 from idealobs.studies.report.thickness_figure import first_point
 from idealobs.studies.study import Study
 from idealobs.studies.verdict import Findings, listed

@@ -11,7 +11,8 @@ from idealobs.models.space import PIXELS
 from idealobs.observers.catalogue import observer_named
 from idealobs.observers.training import leading_sample, windowed_components
 from idealobs.studies.report import plots
-from idealobs.studies.report.figures import MAX_PANELS, Picture, panels, picture, result_name, short
+from idealobs.studies.report.figures import MAX_PANELS, Picture, panels, picture, result_name
+from idealobs.studies.report.rendering import short
 from idealobs.studies.study import Study
 
 SHOWN_SYSTEMS = 4

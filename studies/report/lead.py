@@ -8,8 +8,9 @@ from idealobs.observers.methods import DATA
 from idealobs.studies.areas import RATIOS
 from idealobs.studies.matching import Match
 from idealobs.studies.report.design_tables import match_table
-from idealobs.studies.report.figures import Picture, picture, short
+from idealobs.studies.report.figures import Picture, picture
 from idealobs.studies.report.plots import CLASS_COLOURS
+from idealobs.studies.report.rendering import short
 from idealobs.studies.report.tables import observer_label, shown_rows
 from idealobs.studies.verdict import Findings
 

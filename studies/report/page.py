@@ -1,13 +1,11 @@
 """Puts the report together."""
 
 import json
-from importlib.resources import files
 
 import matplotlib as mpl
 import pandas as pd
 import tomlkit
 import xarray as xr
-from jinja2 import Environment, StrictUndefined
 
 from idealobs.observers.consistency import consistency_checks
 from idealobs.studies.report import (
@@ -21,6 +19,7 @@ from idealobs.studies.report import (
 )
 from idealobs.studies.report.meaning import NO_MODEL, model_notes, notes, omitted_table
 from idealobs.studies.report.population_figures import patient_pictures, population_pictures
+from idealobs.studies.report.rendering import rendered
 from idealobs.studies.study import Study
 from idealobs.studies.summary import observer_differences, swept
 from idealobs.studies.verdict import Findings, ranking_observer
@@ -59,9 +58,8 @@ def render_report(findings: Findings, study: Study | None) -> str:
             pictures = [p._replace(caption=f"At the first point. {p.caption}") for p in pictures]
         if refits := findings.group("refits"):
             pictures.append(design_figures.refit_picture(data, refits))
-    template = files(__package__).joinpath("report.html").read_text("utf-8")
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    return environment.from_string(template).render(
+    return rendered(
+        "report.html",
         study=stated | {"name": results.attrs["name"]},
         attrs=results.attrs,
         verdict=findings.verdict,

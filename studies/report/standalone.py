@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from idealobs.studies.ratings import Ratings
 from idealobs.studies.report import plots
+from idealobs.studies.report.rendering import short
 
 if TYPE_CHECKING:
     from idealobs.observers.stacks import Stacks, Tested
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 FORMATS = (".png", ".svg", ".pdf")
 MAX_PANELS = 6
 MAX_CURVES = 10
-MAX_NAME = 40
 
 
 @contextmanager
@@ -29,10 +29,6 @@ def saved(path: Path, width: float, height: float) -> Iterator[Figure]:
     with rc_context(plots.STYLE):
         yield (figure := Figure((width, height), layout="constrained"))
         figure.savefig(path, dpi=130)
-
-
-def short(name: str) -> str:
-    return name if len(name) <= MAX_NAME else name[: MAX_NAME - 1] + "…"
 
 
 def roc_panels(ratings: Ratings) -> dict[str, dict]:
