@@ -56,7 +56,10 @@ def test_small_images_match_brute_force(name):
 def test_the_plain_chain_matches_brute_force_where_it_cannot_stick():
     task, system = lumpy_task(**SMALL_TASKS["gaussian"])
     y = simulate(task, system, 20).y
-    assert_agree(observe("kupinski", task, system, y), *prior_average(task, system, y))
+    found, (expected, error) = observe("kupinski", task, system, y), prior_average(task, system, y)
+    assert_agree(found, expected, error)
+    gap = abs(found["log_lr"] - expected)  # with the cases where the brute force is noisy
+    assert gap.median() < 0.05 and gap.quantile(0.9) < 0.3
 
 
 def test_the_channelized_chain_matches_brute_force():
