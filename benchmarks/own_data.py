@@ -15,7 +15,7 @@ def write_inputs(folder: Path) -> None:
     import pydicom
     from scipy import ndimage
 
-    from idealobs.models.torso import torso_slice
+    from idealobs.models.patients.torso import torso_slice
 
     rng = np.random.default_rng(5)
     for count in 100, 1_000_000:

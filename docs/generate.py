@@ -16,11 +16,11 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import numpy as np
 
 from idealobs.models import Dose, Task
-from idealobs.models.entry import Entry
+from idealobs.models._core.parameters import Entry
 from idealobs.models.zoo import ZOO, entry_class
 from idealobs.observers.catalogue import OBSERVERS, fitting_methods, fitting_observers
+from idealobs.observers.learned.training import Training
 from idealobs.observers.methods import Method
-from idealobs.observers.training import Training
 
 DOCS = Path(__file__).parent
 MADE = "<!-- Made by docs/generate.py. -->"

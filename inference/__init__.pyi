@@ -1,11 +1,11 @@
-from .conjugate import closed_form as closed_form
 from .fields.evidence import FieldEvidence as FieldEvidence
-from .general import CorrectedLaplace as CorrectedLaplace
-from .general import CorrectedVariational as CorrectedVariational
-from .laplace_adapter import laplace as laplace
+from .importance.evidence import CorrectedLaplace as CorrectedLaplace
+from .importance.evidence import CorrectedVariational as CorrectedVariational
+from .laplace_approx import laplace as laplace
 from .lumpy.evidence import LumpyChains as LumpyChains
 from .lumpy.step import LumpyStep as LumpyStep
-from .per_component import component_laplace as component_laplace
+from .mixture.closed_form import closed_form as closed_form
+from .mixture.evidence import component_laplace as component_laplace
 from .results import Posterior as Posterior
 from .samplers import nuts as nuts
 from .samplers import smc as smc

@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from idealobs.models.home import house_pytensor
+from idealobs.models._core.home import house_pytensor
 
 house_pytensor()
 

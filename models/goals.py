@@ -13,9 +13,9 @@ from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_v
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
-from idealobs.models.code import Function
-from idealobs.models.custom import UsersCode
-from idealobs.models.entry import Entry, position
+from idealobs.models._core.parameters import Entry, position
+from idealobs.models.custom.from_pymc import UsersCode
+from idealobs.models.custom.functions import Function
 from idealobs.models.space import BLOB_VARIABLES
 
 type Decide = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]

@@ -10,13 +10,13 @@ from pymc.pytensorf import rvs_in_graph
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import NormalRV, PoissonRV
 
-from idealobs.models.counts import CountsRV, poisson_quantile
-from idealobs.models.coupling import COUPLED
-from idealobs.models.drawing import NUMPY, drawer
-from idealobs.models.floats import in_float64
-from idealobs.models.integrated import IntegratedRV, integrated_quantile
-from idealobs.models.systems import System
+from idealobs.models._core.common_noise import COUPLED
+from idealobs.models._core.floats import in_float64
+from idealobs.models._core.random_streams import NUMPY, drawer
+from idealobs.models.systems.base import System
+from idealobs.models.systems.poisson import CountsRV, poisson_quantile
 from idealobs.models.task import Task
+from idealobs.models.xray.integrated import IntegratedRV, integrated_quantile
 
 
 class Law(NamedTuple):

@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr
 
-from idealobs.models.ensemble import TaskEnsemble
-from idealobs.models.spots import Spot
-from idealobs.models.systems import System
+from idealobs.models.moments import TaskEnsemble
+from idealobs.models.signals.spots import Spot
+from idealobs.models.systems.base import System
 from idealobs.models.task import Task
 
 

@@ -15,11 +15,11 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from idealobs.models.drawing import sampler, stream
+from idealobs.models._core.parts import has_own_code, renewed
+from idealobs.models._core.random_streams import sampler, stream
 from idealobs.models.measuring import Measurer
-from idealobs.models.parts import has_own_code, renewed
 from idealobs.models.space import PIXELS
-from idealobs.models.systems import System
+from idealobs.models.systems.base import System
 from idealobs.models.task import Task
 
 BLOCK = 1024

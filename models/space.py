@@ -6,7 +6,7 @@ from typing import Annotated
 import pymc as pm
 from pydantic import BeforeValidator, Field
 
-from idealobs.models.entry import pair
+from idealobs.models._core.parameters import pair
 
 QUANTITY = "quantity"
 FIELD = ("field_row", "field_column")

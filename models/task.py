@@ -10,11 +10,11 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
-from idealobs.models.agents import WithoutAgents, new_agents
-from idealobs.models.floats import in_float64
-from idealobs.models.objects import ObjectModel
-from idealobs.models.signals import FixedSignal, Signal, WithSignal
-from idealobs.models.systems import System
+from idealobs.models._core.floats import in_float64
+from idealobs.models.objects.base import ObjectModel
+from idealobs.models.signals.base import FixedSignal, Signal, WithSignal
+from idealobs.models.signals.contrast_agents import WithoutAgents, new_agents
+from idealobs.models.systems.base import System
 from idealobs.models.zoo import entries, entry_class
 
 if TYPE_CHECKING:

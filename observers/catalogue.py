@@ -9,17 +9,18 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from idealobs.models.checks import checked_rows
-from idealobs.models.declarations import as_in_graph
-from idealobs.models.entry import unknown
-from idealobs.models.floats import in_float64
-from idealobs.models.parts import renewed
-from idealobs.models.systems import System
+from idealobs.models._core.checks import checked_rows
+from idealobs.models._core.floats import in_float64
+from idealobs.models._core.parameters import unknown
+from idealobs.models._core.parts import renewed
+from idealobs.models.custom.declarations import as_in_graph
+from idealobs.models.systems.base import System
 from idealobs.models.task import Task
 from idealobs.observers.anatomy import ANATOMY_METHODS
-from idealobs.observers.channels import MatrixChannels
+from idealobs.observers.ideal.bke import bke_observer, bke_search
+from idealobs.observers.ideal.methods import OBJECT_METHODS, OBJECT_OBSERVERS
 from idealobs.observers.image_observers import IMAGE_METHODS, IMAGE_OBSERVERS
-from idealobs.observers.known_background import bke_observer, bke_search
+from idealobs.observers.linear.channels import MatrixChannels
 from idealobs.observers.methods import (
     BACKGROUND,
     DATA,
@@ -34,7 +35,6 @@ from idealobs.observers.methods import (
     Scorer,
     Setup,
 )
-from idealobs.observers.object_observers import OBJECT_METHODS, OBJECT_OBSERVERS
 
 
 def _bke(observer: Callable[..., Any], setup: Setup) -> Scorer:
@@ -105,7 +105,9 @@ def prepare(name: str, setup: Setup, tolerance: float | None = None) -> Callable
     The result has `log_lr` and `error` for each case, and its `attrs` name the method. If the task
     has a goal and the observer can estimate, there are also the `estimate` and its `joint_rating`.
     """
-    from idealobs.observers.held_out import require_good_fit  # it prepares observers itself
+    from idealobs.observers.fit_checks.held_out import (
+        require_good_fit,  # it prepares observers itself
+    )
 
     sees, method = observer_named(name).sees, choose_method(name, setup.task, setup.system)
     require_good_fit(name, setup)

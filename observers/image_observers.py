@@ -9,9 +9,9 @@ import numpy as np
 from idealobs.inference.fields import evidence as fields
 from idealobs.inference.lumpy.evidence import TOLERANCE, LumpyChains
 from idealobs.models.measuring import mean_measurer
-from idealobs.observers import linear
 from idealobs.observers import methods as m
-from idealobs.observers.known_background import KnownBackgroundCio
+from idealobs.observers.ideal.bke import KnownBackgroundCio
+from idealobs.observers.linear import templates as linear
 from idealobs.observers.methods import Method, Observer, Scorer, Setup
 from idealobs.observers.scores import evidence_scores
 
@@ -32,7 +32,7 @@ def _plain(setup: Setup) -> Scorer:
 
 
 def _learned(setup: Setup) -> Scorer:
-    from idealobs.observers.learned import LearnedCio
+    from idealobs.observers.learned.cio import LearnedCio
 
     backgrounds, scene = setup.training.images(setup.task, setup.system, setup.seed), setup.scene
     observer = LearnedCio.fit(

@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from idealobs.inference.conjugate import plain_mixture
-from idealobs.inference.density import has_density
 from idealobs.inference.fields.evidence import is_field_task
-from idealobs.inference.per_component import MAX_VARIABLES
-from idealobs.models.noise import GaussianNoise
-from idealobs.models.objects import MAX_LATENT
+from idealobs.inference.mixture.closed_form import plain_mixture
+from idealobs.inference.mixture.density import has_density
+from idealobs.inference.mixture.evidence import MAX_VARIABLES
+from idealobs.models.objects.base import MAX_LATENT
 from idealobs.models.scene import is_lumpy
-from idealobs.models.signals import FixedSignal
-from idealobs.models.spots import Spot
+from idealobs.models.signals.base import FixedSignal
+from idealobs.models.signals.spots import Spot
+from idealobs.models.systems.noise import GaussianNoise
 from idealobs.models.task import Task
-from idealobs.observers.channels import Channels, SvdChannels
-from idealobs.observers.ensembles import has_moments, task_ensemble
-from idealobs.observers.training import Training
+from idealobs.observers.learned.training import Training
+from idealobs.observers.linear.channels import Channels, SvdChannels
+from idealobs.observers.linear.moments import has_moments, task_ensemble
 
 OBJECTS, DATA, BACKGROUND = "objects", "data", "data and the true background"
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from idealobs.observers.auc import Roc, roc
-from idealobs.observers.estimate import Estimate
-from idealobs.observers.influence import Reading
-from idealobs.observers.mrmc import one_shot_test
-from idealobs.observers.ratio_roc import RatioRoc, error_bias, ratio_roc
-from idealobs.observers.reader_study import ReaderStudy
+from idealobs.observers.statistics.estimate import Estimate
+from idealobs.observers.statistics.influence import Reading
+from idealobs.observers.statistics.mrmc import one_shot_test
+from idealobs.observers.statistics.ratio_roc import RatioRoc, error_bias, ratio_roc
+from idealobs.observers.statistics.reader_study import ReaderStudy
+from idealobs.observers.statistics.roc import Roc, roc
 
 RATIOS, COUNTED = "ratios", "counted"
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from idealobs.models.parts import is_ours
+from idealobs.models._core.parts import is_ours
+from idealobs.models.signals.spots import Spot
 from idealobs.models.simulation import Simulator, object_values
-from idealobs.models.spots import Spot
 from idealobs.models.task import Task
 from idealobs.observers.catalogue import choose_method, observer_named
 from idealobs.studies.fingerprints import digest, unreadable_parts

@@ -19,10 +19,10 @@ from uuid import uuid4
 import cloudpickle
 from distributed import KilledWorker, as_completed, get_worker
 
-from idealobs.models.code import Code
-from idealobs.models.entry import Entry
-from idealobs.models.parts import has_own_code, is_ours, own_parts
-from idealobs.models.threads import using_cores
+from idealobs.models._core.parameters import Entry
+from idealobs.models._core.parts import has_own_code, is_ours, own_parts
+from idealobs.models._core.threads import using_cores
+from idealobs.models.custom.functions import Code
 from idealobs.studies.chunks import Chunk, Rater, Span, Work
 from idealobs.studies.fingerprints import package_version
 

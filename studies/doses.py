@@ -5,9 +5,9 @@ from contextlib import suppress
 import numpy as np
 import xarray as xr
 
-from idealobs.models.detectors import EnergyIntegrating
-from idealobs.models.dose import imparted_nj_per_photon
-from idealobs.models.spectral import Spectral
+from idealobs.models.xray.detectors import EnergyIntegrating
+from idealobs.models.xray.dose import imparted_nj_per_photon
+from idealobs.models.xray.spectral import Spectral
 from idealobs.studies.study import Study
 
 UNITS = ("photons", "mas", "air_kerma_ugy")

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from idealobs.models.cache import physics_edition
-from idealobs.models.parts import Memo, described, own_parts
+from idealobs.models._core.parts import Memo, described, own_parts
+from idealobs.models.custom.traces import trace
 from idealobs.models.simulation import Simulator
-from idealobs.models.traces import trace
+from idealobs.models.xray._cache import physics_edition
 
 if TYPE_CHECKING:
     from idealobs.studies.study import Study

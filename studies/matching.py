@@ -8,10 +8,10 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri
 
-from idealobs.models.entry import unknown
-from idealobs.models.systems import System
+from idealobs.models._core.parameters import unknown
+from idealobs.models.systems.base import System
 from idealobs.observers.catalogue import choose_method
-from idealobs.observers.ratio_roc import expected_auc
+from idealobs.observers.statistics.ratio_roc import expected_auc
 from idealobs.studies.areas import RATIOS, Area
 from idealobs.studies.errors import place
 from idealobs.studies.runner import Runner, runner

@@ -9,11 +9,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from idealobs.observers.auc import Roc
-from idealobs.observers.estimate import Estimate
-from idealobs.observers.influence import Reading
-from idealobs.observers.mrmc import Moments
-from idealobs.observers.reader_study import Fixed, ReaderStudy
+from idealobs.observers.statistics.estimate import Estimate
+from idealobs.observers.statistics.influence import Reading
+from idealobs.observers.statistics.mrmc import Moments
+from idealobs.observers.statistics.reader_study import Fixed, ReaderStudy
+from idealobs.observers.statistics.roc import Roc
 
 MEAN = "(mean)"
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from idealobs.models.attenuation import Layers, transmission
-from idealobs.models.spectra import Exposure, Spectrum
-from idealobs.models.spectral import Spectral
+from idealobs.models.xray.attenuation import Layers, transmission
+from idealobs.models.xray.spectral import Spectral
+from idealobs.models.xray.tube import Exposure, Spectrum
 
 
 def recorded(

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from idealobs.models.task import Task
-from idealobs.observers.ratio_roc import expected_auc
+from idealobs.observers.statistics.ratio_roc import expected_auc
 from idealobs.studies.chunks import Work, fit_stands_in
 from idealobs.studies.runner import Runner
 from idealobs.studies.study import Study

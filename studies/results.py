@@ -9,7 +9,7 @@ import xarray as xr
 
 from idealobs.models.space import QUANTITIES
 from idealobs.observers.catalogue import fitting_methods
-from idealobs.observers.cramer_rao import cramer_rao
+from idealobs.observers.statistics.cramer_rao import cramer_rao
 from idealobs.studies.doses import dose_table
 from idealobs.studies.matching import matches_to_best
 from idealobs.studies.precision import to_precision

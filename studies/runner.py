@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from idealobs.models.parts import Memo, described, renewed
+from idealobs.models._core.parts import Memo, described, renewed
 from idealobs.studies.chunks import Chunk, Rater, Ratings, Span, Work
 from idealobs.studies.study import Pair, Study
 

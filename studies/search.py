@@ -10,9 +10,9 @@ import scipy
 import xarray as xr
 from scipy.optimize import NonlinearConstraint, minimize
 
-from idealobs.models.drawing import stream
-from idealobs.models.parts import described
-from idealobs.observers.ratio_roc import expected_auc
+from idealobs.models._core.parts import described
+from idealobs.models._core.random_streams import stream
+from idealobs.observers.statistics.ratio_roc import expected_auc
 from idealobs.studies.errors import place
 from idealobs.studies.fingerprints import code_marks, digest
 from idealobs.studies.results import run_study

@@ -9,19 +9,19 @@ from typing import Annotated, Any, Self
 import xarray as xr
 from pydantic import Field, InstanceOf, PositiveFloat, model_validator
 
-from idealobs.models.dose import Dose
-from idealobs.models.entry import Entry
-from idealobs.models.jax_cache import keep_compiled_code
-from idealobs.models.parts import class_path, described, is_ours, own_parts
+from idealobs.models._core.jax_cache import keep_compiled_code
+from idealobs.models._core.parameters import Entry
+from idealobs.models._core.parts import class_path, described, is_ours, own_parts
 from idealobs.models.simulation import MAX_CASES
-from idealobs.models.systems import System
+from idealobs.models.systems.base import System
 from idealobs.models.task import Task
+from idealobs.models.xray.dose import Dose
 from idealobs.models.zoo import entry_name
 from idealobs.observers.catalogue import choose_method, fitting_methods, observer_named, prepare
-from idealobs.observers.channels import Channels, SvdChannels
-from idealobs.observers.held_out import require_good_fit
+from idealobs.observers.fit_checks.held_out import require_good_fit
+from idealobs.observers.learned.training import Training
+from idealobs.observers.linear.channels import Channels, SvdChannels
 from idealobs.observers.methods import OBJECTS, Setup
-from idealobs.observers.training import Training
 from idealobs.studies.errors import place
 from idealobs.studies.fingerprints import fingerprint
 

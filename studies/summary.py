@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from idealobs.observers.auc import detectability, roc
-from idealobs.observers.calibration import calibration_slope
+from idealobs.observers.statistics.calibration import calibration_slope
+from idealobs.observers.statistics.roc import detectability, roc
 from idealobs.studies.areas import Area, Comparison
 
 COLUMNS = (

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from idealobs.models.parts import Memo, described, is_ours, own_parts
+from idealobs.models._core.parts import Memo, described, is_ours, own_parts
 from idealobs.studies.areas import Area
 from idealobs.studies.chunks import Work, columns
 from idealobs.studies.errors import explain

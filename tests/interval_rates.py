@@ -5,7 +5,7 @@ import pandas as pd
 from lumpy_tasks import lumpy_task
 
 from idealobs.models import GaussianSignal, LogTransmission, PowerLaw, Projector, Task
-from idealobs.models.drawing import stream
+from idealobs.models._core.random_streams import stream
 from idealobs.models.measuring import Measurer
 from idealobs.models.simulation import Simulator
 from idealobs.observers.catalogue import prepare

@@ -8,7 +8,9 @@ from zoo_examples import example
 from idealobs import models as m
 from idealobs.inference import LumpyChains
 from idealobs.models import EnergyIntegrating, Exposure, Spectral
-from idealobs.observers import PlsChannels, SvdChannels, Training, learned, training
+from idealobs.observers import PlsChannels, SvdChannels, Training
+from idealobs.observers.learned import cio as learned
+from idealobs.observers.learned import training
 from idealobs.studies import Study, chunks, run_study
 
 

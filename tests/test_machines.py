@@ -14,7 +14,7 @@ import xarray as xr
 from typer.testing import CliRunner
 
 from idealobs.models import KnownSignal, PymcObject, PymcSystem, Task, simulate
-from idealobs.models.sealed import SealedFiles
+from idealobs.models._core.sealed import SealedFiles
 from idealobs.observers import observe
 from idealobs.studies import StudyFile, read_results, run_study
 from idealobs.studies.cli import app
@@ -30,9 +30,9 @@ DAMAGE = {
 }
 CACHED = """
 import jax, numpy as np
-from idealobs.models.cache import on_disk
-from idealobs.models.jax_cache import keep_compiled_code
-from idealobs.models.kernels import kernel
+from idealobs.models.xray._cache import on_disk
+from idealobs.models._core.jax_cache import keep_compiled_code
+from idealobs.models._core.kernels import kernel
 
 keep_compiled_code()
 table, twice = on_disk(lambda n: np.arange(n)), kernel()(lambda x: 2 * x)

@@ -8,10 +8,10 @@ import numpy as np
 
 from idealobs.inference.fields.component import Component
 from idealobs.inference.fields.evidence import FieldEvidence, is_field_task
-from idealobs.models.field_fit import FLOOR
-from idealobs.models.fields import FieldMixture, filtered
-from idealobs.models.objects import ObjectModel
-from idealobs.models.systems import Imaging, System
+from idealobs.models.objects.base import ObjectModel
+from idealobs.models.objects.field_fit import FLOOR
+from idealobs.models.objects.gaussian_fields import FieldMixture, filtered
+from idealobs.models.systems.base import Imaging, System
 from idealobs.models.task import Task
 
 

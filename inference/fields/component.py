@@ -5,10 +5,10 @@ from threadpoolctl import threadpool_limits
 
 from idealobs.inference.fields.skew import GROUP, skew_terms
 from idealobs.inference.fields.solver import Precision, inner
-from idealobs.models.drawing import stream
-from idealobs.models.fields import filtered
-from idealobs.models.systems import Imaging
-from idealobs.models.threads import in_threads
+from idealobs.models._core.random_streams import stream
+from idealobs.models._core.threads import in_threads
+from idealobs.models.objects.gaussian_fields import filtered
+from idealobs.models.systems.base import Imaging
 
 VALUES_AT_ONCE = 2**18
 NEWTON_GAIN = 1e-4

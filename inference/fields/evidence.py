@@ -19,14 +19,14 @@ from threadpoolctl import threadpool_limits
 from idealobs.inference.fields.component import Component
 from idealobs.inference.fields.skew import GROUP
 from idealobs.inference.results import CHAINS, Posterior, batch_tree
-from idealobs.models.declarations import as_in_graph
-from idealobs.models.drawing import case_stream, stream
-from idealobs.models.ensemble import signal_images, spot_templates
-from idealobs.models.noise import GaussianNoise, Transmission
-from idealobs.models.spots import Spot
-from idealobs.models.systems import System
+from idealobs.models._core.random_streams import case_stream, stream
+from idealobs.models._core.threads import in_threads
+from idealobs.models.custom.declarations import as_in_graph
+from idealobs.models.moments import signal_images, spot_templates
+from idealobs.models.signals.spots import Spot
+from idealobs.models.systems.base import System
+from idealobs.models.systems.noise import GaussianNoise, Transmission
 from idealobs.models.task import Task
-from idealobs.models.threads import in_threads
 
 TOLERANCE = 0.05
 PROBES = (8, 32, 128, 512, 2048)

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import fft
 from scipy.linalg import eigh_tridiagonal
 
-from idealobs.models.drawing import stream
-from idealobs.models.fields import filtered
-from idealobs.models.systems import Imaging
+from idealobs.models._core.random_streams import stream
+from idealobs.models.objects.gaussian_fields import filtered
+from idealobs.models.systems.base import Imaging
 
 MAX_ITERATIONS = 20_000
 DIAGONAL_PROBES = 32

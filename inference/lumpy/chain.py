@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from idealobs.inference.lumpy.count_image import count_image
 from idealobs.inference.lumpy.kernel import (
     ACCEPTED,
     MOVES,
@@ -14,11 +13,12 @@ from idealobs.inference.lumpy.kernel import (
     Start,
     sweep,
 )
-from idealobs.inference.lumpy.search_image import search_image
-from idealobs.inference.lumpy.white_image import white_image
-from idealobs.models.lumpy import LAST_SLOT
-from idealobs.models.noise import GaussianNoise
+from idealobs.inference.lumpy.likelihoods.gaussian import white_image
+from idealobs.inference.lumpy.likelihoods.poisson import count_image
+from idealobs.inference.lumpy.likelihoods.search import search_image
+from idealobs.models.objects.lumpy import LAST_SLOT
 from idealobs.models.scene import Scene
+from idealobs.models.systems.noise import GaussianNoise
 
 HOTTEST = 8.0  # a lump's SNR² on the last rung, where lumps come and go freely
 RUNG_SPACING = 1.4  # in log β, times √lumps

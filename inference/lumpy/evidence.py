@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from idealobs.inference.bridge import Trace, run_chains
+from idealobs.inference.lumpy.bridge import Trace, run_chains
 from idealobs.inference.lumpy.chain import (
     Chain,
     plain_chain,
@@ -12,12 +12,12 @@ from idealobs.inference.lumpy.chain import (
     tempered_chain,
     whole_image,
 )
-from idealobs.inference.lumpy.channel_image import channel_image
-from idealobs.inference.lumpy.search_image import every_ratio
-from idealobs.models.declarations import as_in_graph
-from idealobs.models.drawing import case_stream
+from idealobs.inference.lumpy.likelihoods.channelized import channel_image
+from idealobs.inference.lumpy.likelihoods.search import every_ratio
+from idealobs.models._core.random_streams import case_stream
+from idealobs.models.custom.declarations import as_in_graph
 from idealobs.models.scene import lumpy_scene
-from idealobs.models.systems import System
+from idealobs.models.systems.base import System
 from idealobs.models.task import Task
 
 TOLERANCE = 0.1

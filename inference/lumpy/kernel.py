@@ -28,14 +28,14 @@ import numba
 import numpy as np
 from numba.extending import overload_method
 
-from idealobs.models.kernels import kernel
+from idealobs.models._core.kernels import kernel
 
 MOVES, ACCEPTED, SWAPS_REFUSED = 0, 1, 2  # the columns of the tallies
 
 
 # numba renews its cache only when this file changes. As a default argument, this joins its key.
 SOURCES = zlib.crc32(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 )
 
 type Fits = tuple[float, float]

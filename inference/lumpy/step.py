@@ -8,11 +8,11 @@ from pymc.step_methods.compound import BlockedStep
 from pymc.util import get_random_generator
 
 from idealobs.inference.lumpy.chain import Chain, tempered_chain, whole_image
-from idealobs.models.declarations import as_in_graph
-from idealobs.models.floats import in_float64
+from idealobs.models._core.floats import in_float64
+from idealobs.models.custom.declarations import as_in_graph
 from idealobs.models.scene import lumpy_scene
-from idealobs.models.signals import FixedSignal
-from idealobs.models.systems import System
+from idealobs.models.signals.base import FixedSignal
+from idealobs.models.systems.base import System
 from idealobs.models.task import MEASURED, Task
 
 

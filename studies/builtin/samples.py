@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from idealobs.models.attenuation import mass_attenuation
-from idealobs.models.decomposition import BASIS, DECOMPOSITION_KEV
-from idealobs.models.drawing import stream
-from idealobs.models.torso import Torso
+from idealobs.models._core.random_streams import stream
+from idealobs.models.patients.decomposition import BASIS, DECOMPOSITION_KEV
+from idealobs.models.patients.torso import Torso
+from idealobs.models.xray.attenuation import mass_attenuation
 
 RAYS = 4000
 LESION_MM = 15

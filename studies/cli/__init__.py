@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 from platformdirs import user_cache_path, user_config_path
 
-from idealobs.models.home import add_pytensor_flag, spare_folder, writable
+from idealobs.models._core.home import add_pytensor_flag, spare_folder, writable
 from idealobs.studies.cli import data, spectrum, study
 
 # Plain help text, because loading rich would nearly double the time of `--help`.

@@ -103,7 +103,7 @@ def images(
     overwrite: Overwrite = False,
 ) -> None:
     """Train linear and channelized observers on your own images, and test them on the rest."""
-    from idealobs.observers.stacks import OBSERVERS, Region, Stacks
+    from idealobs.observers.linear.stacks import OBSERVERS, Region, Stacks
     from idealobs.studies.errors import place
     from idealobs.studies.files.analysis import check_folder
     from idealobs.studies.files.images import read_stack

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from idealobs.models.checks import BadValue, checked_rows
-from idealobs.models.entry import unknown
+from idealobs.models._core.checks import BadValue, checked_rows
+from idealobs.models._core.parameters import unknown
 from idealobs.models.space import QUANTITIES
 from idealobs.observers.catalogue import choose_method, observer_named
+from idealobs.observers.fit_checks.plausibility import Impossible, Plausibility, Rate
 from idealobs.observers.methods import BACKGROUND, OBJECTS, Setup
-from idealobs.observers.plausibility import Impossible, Plausibility, Rate
 from idealobs.studies.chunks import chunk_size
 from idealobs.studies.errors import place
 from idealobs.studies.files.arrays import is_npy, map_array

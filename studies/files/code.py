@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cloudpickle
 
-from idealobs.models.code import Code, failure
+from idealobs.models.custom.functions import Code, failure
 
 _helpers: set[str] = set()  # users' modules that were imported from beside a study
 

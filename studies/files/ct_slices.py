@@ -11,8 +11,8 @@ import numpy as np
 from pydicom.uid import UID
 from scipy import ndimage
 
-from idealobs.models.body import TISSUE_HU
-from idealobs.models.rays import spread_over
+from idealobs.models.patients.rays import spread_over
+from idealobs.models.patients.segmentation import TISSUE_HU
 from idealobs.studies.errors import place
 from idealobs.studies.files.dicom_file import (
     Frame,

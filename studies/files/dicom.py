@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from idealobs.models.ct import CtImage
-from idealobs.models.rays import MAX_SLICES, spread_over
+from idealobs.models.patients.ct import CtImage
+from idealobs.models.patients.rays import MAX_SLICES, spread_over
 from idealobs.studies.errors import place
 from idealobs.studies.files.ct_slices import (
     SMALL_FIELD,

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from idealobs.models.parts import is_ours
+from idealobs.models._core.parts import is_ours
 from idealobs.studies.files.best import write_best
 from idealobs.studies.files.results import (
     RESULTS,

@@ -13,7 +13,7 @@ from idealobs.studies.files.metaimage import read_metaimage
 from idealobs.studies.files.pixels import Placed, as_stack, check_pixels
 
 if TYPE_CHECKING:
-    from idealobs.models.material_maps import Volume
+    from idealobs.models.patients.material_maps import Volume
 
 TIFF, META, NIFTI = (".tif", ".tiff"), (".mha", ".mhd"), (".nii", ".nii.gz")
 NARROWEST_PICTURE = 16  # an array at least this large, with 3 or 4 columns, is one colour picture
@@ -48,8 +48,8 @@ def read_stack(path: Path | str) -> np.ndarray:
 
 def read_volume(path: Path | str, slices: int) -> "Volume":
     """At most so many axial slices of a volume, evenly spread."""
-    from idealobs.models.material_maps import Volume
-    from idealobs.models.rays import spread_over
+    from idealobs.models.patients.material_maps import Volume
+    from idealobs.models.patients.rays import spread_over
 
     if not _ends(Path(path), META + NIFTI):
         values, pixel_mm = read_stack(path), None

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from idealobs.models.mixture import GaussianMixture
+from idealobs.models.objects.mixture import GaussianMixture
 from idealobs.studies.errors import place
 from idealobs.studies.files.text import read_text
 

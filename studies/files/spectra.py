@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from idealobs.models.attenuation import ENERGY_RANGE_KEV
-from idealobs.models.spectra import Spectrum
+from idealobs.models.xray.attenuation import ENERGY_RANGE_KEV
+from idealobs.models.xray.tube import Spectrum
 from idealobs.studies.errors import place
 from idealobs.studies.files.table import Table, read_table
 from idealobs.studies.files.xray import KEV_IN, LEADING_UNIT, Columns, by_energy, last_heading

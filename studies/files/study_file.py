@@ -12,7 +12,7 @@ from typing import Any
 
 import xarray as xr
 
-from idealobs.models.entry import unknown
+from idealobs.models._core.parameters import unknown
 from idealobs.models.task import Task
 from idealobs.models.zoo import entries, entry_class
 from idealobs.studies.builtin import FOLDER, find_study

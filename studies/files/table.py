@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from idealobs.models.entry import position
+from idealobs.models._core.parameters import position
 from idealobs.studies.files.rows import (
     MISSING,
     NUMBER,

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from idealobs.models.entry import Entry
+from idealobs.models._core.parameters import Entry
 from idealobs.studies.errors import place
 from idealobs.studies.sweep import MAX_POINTS, RESERVED
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from idealobs.models.attenuation import Attenuation
-from idealobs.models.response import Response
+from idealobs.models.xray.attenuation import Attenuation
+from idealobs.models.xray.response import Response
 from idealobs.studies.errors import place
 from idealobs.studies.files.arrays import is_npy, map_array
 from idealobs.studies.files.table import LONGEST_NAME, Table, read_table

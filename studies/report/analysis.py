@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
-from idealobs.observers.reader_study import Fixed
+from idealobs.observers.statistics.reader_study import Fixed
 from idealobs.studies.ratings import Method, Ratings
 from idealobs.studies.report import rating_tables as text
 
 if TYPE_CHECKING:
-    from idealobs.observers.stacks import Stacks, Tested
+    from idealobs.observers.linear.stacks import Stacks, Tested
 
 
 class Analysis(NamedTuple):

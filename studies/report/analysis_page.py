@@ -17,7 +17,7 @@ from idealobs.studies.report.rating_tables import means
 from idealobs.studies.report.rendering import as_png_base64, rendered, short
 
 if TYPE_CHECKING:
-    from idealobs.observers.stacks import Stacks, Tested
+    from idealobs.observers.linear.stacks import Stacks, Tested
 
 MAX_DRAWN = 30
 MAX_ROWS = 300

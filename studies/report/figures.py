@@ -10,8 +10,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from idealobs.models.spectral import Spectral
-from idealobs.observers.auc import Roc
+from idealobs.models.xray.spectral import Spectral
+from idealobs.observers.statistics.roc import Roc
 from idealobs.studies.areas import RATIOS, Area
 from idealobs.studies.report import plots
 from idealobs.studies.report.rendering import as_png_base64, short

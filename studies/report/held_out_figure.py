@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import stdtrit
 
-from idealobs.models.fitted import stored_folds
-from idealobs.observers.held_out import MARGIN, Measured, held_out_auc, image_test
+from idealobs.models.patients.fitted import stored_folds
+from idealobs.observers.fit_checks.held_out import MARGIN, Measured, held_out_auc, image_test
 from idealobs.studies.refits import EXACT
 from idealobs.studies.report import plots
 from idealobs.studies.report.figures import MAX_PANELS, Picture, panels, picture

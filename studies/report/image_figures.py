@@ -9,7 +9,7 @@ from idealobs.models.measuring import mean_measurer
 from idealobs.models.simulation import Simulator
 from idealobs.models.space import PIXELS
 from idealobs.observers.catalogue import observer_named
-from idealobs.observers.training import leading_sample, windowed_components
+from idealobs.observers.learned.training import leading_sample, windowed_components
 from idealobs.studies.report import plots
 from idealobs.studies.report.figures import MAX_PANELS, Picture, panels, picture, result_name
 from idealobs.studies.report.rendering import short

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from idealobs.models.spectral import Spectral
+from idealobs.models.xray.spectral import Spectral
 from idealobs.observers.catalogue import observer_named
 from idealobs.studies.areas import RATIOS
 from idealobs.studies.study import Study

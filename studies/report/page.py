@@ -7,7 +7,7 @@ import pandas as pd
 import tomlkit
 import xarray as xr
 
-from idealobs.observers.consistency import consistency_checks
+from idealobs.observers.statistics.consistency import consistency_checks
 from idealobs.studies.report import (
     design_figures,
     design_tables,

@@ -10,9 +10,9 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.patches import Ellipse
 from scipy.special import chdtri
 
-from idealobs.models.components import Components
-from idealobs.models.spectra import Spectrum
-from idealobs.observers.auc import Roc
+from idealobs.models.objects.components import Components
+from idealobs.models.xray.tube import Spectrum
+from idealobs.observers.statistics.roc import Roc
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # names are users' text

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from idealobs.models.components import Components
+from idealobs.models.objects.components import Components
 from idealobs.models.simulation import Simulator
-from idealobs.models.spectral import Spectral
+from idealobs.models.xray.spectral import Spectral
 from idealobs.studies.report import plots
 from idealobs.studies.report.figures import Picture, panels, picture
 from idealobs.studies.report.held_out_figure import held_out_pictures

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from idealobs.observers.reader_study import Fixed
+from idealobs.observers.statistics.reader_study import Fixed
 from idealobs.studies.ratings import MEAN, Method, Ratings
 
 if TYPE_CHECKING:
-    from idealobs.observers.stacks import Stacks
+    from idealobs.observers.linear.stacks import Stacks
 
 MAX_READERS_ROWS = 500
 MAX_LISTED = 10

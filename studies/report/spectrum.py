@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from idealobs.models.spectra import Spectrum
+from idealobs.models.xray.tube import Spectrum
 from idealobs.studies.report import plots
 from idealobs.studies.report.standalone import saved
 

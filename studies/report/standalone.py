@@ -15,7 +15,7 @@ from idealobs.studies.report import plots
 from idealobs.studies.report.rendering import short
 
 if TYPE_CHECKING:
-    from idealobs.observers.stacks import Stacks, Tested
+    from idealobs.observers.linear.stacks import Stacks, Tested
 
 FORMATS = (".png", ".svg", ".pdf")
 MAX_PANELS = 6

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from idealobs.observers.ideal.methods import AGENT_METHOD
 from idealobs.observers.methods import BACKGROUND
-from idealobs.observers.object_observers import AGENT_METHOD
 from idealobs.studies.areas import RATIOS
 from idealobs.studies.report.units import with_unit
 from idealobs.studies.verdict import with_error

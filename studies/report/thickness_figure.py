@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from idealobs.models.simulation import Simulator
-from idealobs.models.spectral import Spectral
-from idealobs.observers.auc import roc
+from idealobs.models.xray.spectral import Spectral
+from idealobs.observers.statistics.roc import roc
 from idealobs.studies.report.figures import MAX_PANELS, Picture, picture, result_name
 from idealobs.studies.study import Study
 from idealobs.studies.summary import swept

@@ -8,12 +8,12 @@ from scipy import stats
 from scipy.sparse import issparse
 from zoo_examples import EXAMPLES, VARIABLES, example
 
-from idealobs.inference.density import component_log_density
-from idealobs.inference.graph import log_density, log_likelihood
+from idealobs.inference._jax.compile import log_density, log_likelihood
+from idealobs.inference.mixture.density import component_log_density
 from idealobs.models import Task, simulate
-from idealobs.models.fitted import FittedPopulation
-from idealobs.models.mixture import NormalComponents
-from idealobs.models.precision import jax_doubles
+from idealobs.models._core.jax_precision import jax_doubles
+from idealobs.models.objects.mixture import NormalComponents
+from idealobs.models.patients.fitted import FittedPopulation
 from idealobs.models.space import QUANTITIES
 from idealobs.models.zoo import ZOO, entry_class, entry_name
 

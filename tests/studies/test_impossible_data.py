@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from idealobs.models import GaussianBlur, GaussianNoise, GaussianSignal, PowerLaw, Task, simulate
-from idealobs.observers.plausibility import Plausibility
+from idealobs.observers.fit_checks.plausibility import Plausibility
 from idealobs.studies import read_study
 
 FAULTS = Path(__file__).parents[1] / "faults" / "engines"

@@ -15,8 +15,8 @@ from scipy.sparse.linalg import LinearOperator
 from zoo_examples import example
 
 from idealobs import models as m
-from idealobs.models.parts import described, has_own_code, renewed
-from idealobs.models.traces import trace
+from idealobs.models._core.parts import described, has_own_code, renewed
+from idealobs.models.custom.traces import trace
 from idealobs.models.zoo import ZOO
 from idealobs.observers import SvdChannels
 from idealobs.studies import Runner, Search, Study, Sweep, read_results, run_into, run_study

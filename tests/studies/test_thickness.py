@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from idealobs.models import GaussianMixture, Task, simulate
-from idealobs.models.signals import KnownSignal
+from idealobs.models.signals.base import KnownSignal
 from idealobs.observers import intrinsic_observer
 from idealobs.studies import Sweep, read_results, run_study
 from idealobs.studies.files.study_file import stored_study

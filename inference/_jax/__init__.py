@@ -1,0 +1,1 @@
+"""PyMC graphs in JAX, and numerics on batches of small problems."""

@@ -1,0 +1,1 @@
+"""Evidence for any model, by importance sampling and SMC."""

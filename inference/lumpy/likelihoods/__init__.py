@@ -1,0 +1,1 @@
+"""The likelihoods that a lumpy chain can run on."""

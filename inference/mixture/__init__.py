@@ -1,0 +1,1 @@
+"""Evidence under Gaussian-mixture priors."""

@@ -1,0 +1,176 @@
+"""Per-component Laplace: the ratio of evidences under mixture priors, for many cases at once.
+
+    Λ(y) = Σ_c π_c E_u[Z_c(u)] / Σ_c π_c Z_c(0),    Z_c(u) = ∫ N(x; μ_c + u·v, Σ_c) p(y | x) dx
+
+Every case first gets one shared expansion of its likelihood (`shared_fit`). A case whose error is
+over the tolerance, or that may have a second solution (`folds`), then has each component fitted
+separately, and the components that carry its error are integrated by ever higher rules (`terms`).
+All this uses the system's quick likelihood (`shortcut`), and a case for which that is not good
+enough is done again with the full one. What is still in doubt goes to the general engine.
+"""
+
+from functools import cached_property, partial
+
+import numpy as np
+import xarray as xr
+from jax.tree_util import Partial
+from numpy.typing import ArrayLike
+
+from idealobs.inference._jax.batches import map_batches
+from idealobs.inference._jax.compile import log_likelihood
+from idealobs.inference.importance.evidence import CorrectedLaplace
+from idealobs.inference.mixture.draws import draw_components
+from idealobs.inference.mixture.folds import Folds
+from idealobs.inference.mixture.prior import Prior
+from idealobs.inference.mixture.refinement import MAX_SLICED, Terms
+from idealobs.inference.mixture.shortcut import mismatch, shortcut
+from idealobs.inference.mixture.taylor_pass import envelope, peaks, shared_fit
+from idealobs.inference.results import CHAINS, Posterior, batch_tree, evidence_columns
+from idealobs.models._core.recent import for_same_objects
+from idealobs.models.custom.declarations import as_in_graph
+from idealobs.models.measuring import Measurer
+from idealobs.models.objects.components import Components
+from idealobs.models.signals.base import WithSignal
+from idealobs.models.systems.base import System
+from idealobs.models.task import Task
+
+TOLERANCE = 0.01
+MAX_VARIABLES = 8
+MAX_EFFORT = 40
+SHORTCUT_SHARE = 0.02  # of the tolerance
+NEAR_FOLD = -40.0  # with more log mass beyond one, solutions lie where no shortcut was fitted
+TERMS_AT_ONCE = 20_000
+
+
+def component_laplace(
+    task: Task,
+    system: System,
+    y: ArrayLike,
+    tolerance: float = TOLERANCE,
+    posterior: Posterior | None = None,
+) -> xr.DataTree:
+    """The group `evidence` holds each case's `log_ratio`, its `error` and the `effort` it took, and
+    `log_density`, the log of its chance in an even blend of the two classes.
+
+    Effort 0 is the shared expansion, 1 the separate fits, and each round of refinement adds one.
+    For a task with a goal, the group `signal` has the posterior of the signal's amplitude.
+    """
+    if not tolerance > 0:
+        raise ValueError(f"the tolerance must be positive, not {tolerance}")
+    engine = _engine(task, system)
+    cases = _Cases(engine, engine.system.checked(y), tolerance)
+    evidence = evidence_columns(*cases.log_z.T, error=cases.error, effort=cases.effort)
+    draw = partial(cases.draws, posterior or Posterior())
+    return batch_tree(evidence, task, posterior, draw, cases.chances)
+
+
+def likelihood_peaks(task: Task, system: System, y: np.ndarray) -> np.ndarray:
+    """The maximum-likelihood object of each case. A broad normal decides what the data cannot."""
+    return map_batches(partial(peaks, log_likelihood(system), envelope(_populations(task))), y)
+
+
+class _Engine:
+    """What all the cases of one task and system share."""
+
+    def __init__(self, task: Task, system: System) -> None:
+        self.task, self.system = as_in_graph(task, system)
+        self.populations = _populations(self.task)
+        if not self.system.monotone:
+            raise ValueError("per-component Laplace needs a linear or spectral system")
+        self.broad, self.priors = envelope(self.populations), [*map(Prior.of, self.populations)]
+        signals = Measurer(self.task, self.system).mean_and_sd
+        self.folds = [Folds(signals, parts, self.broad) for parts in self.populations]
+        self.hidden = np.array([folds.hidden_from_one_fit for folds in self.folds])
+        self.full = self.quick = log_likelihood(self.system)
+        if self.hidden.max() < NEAR_FOLD:
+            self.quick = shortcut(self.system, self.populations)
+        self.line = task.signal.line(task.variables) if task.goal and task.signal else None
+
+    @cached_property
+    def general(self) -> CorrectedLaplace:
+        return CorrectedLaplace(self.task, self.system)
+
+
+_engine = for_same_objects(_Engine)
+
+
+class _Cases:
+    """Making one finds each case's two log evidences, `log_z`, and the `error` of their ratio."""
+
+    def __init__(self, engine: _Engine, y: np.ndarray, tolerance: float) -> None:
+        self.engine, self.y, self.ceiling = engine, y, engine.system.likelihood_ceiling(y)
+        allowance, full, quick = SHORTCUT_SHARE * tolerance, engine.full, engine.quick
+        self.tolerance, self.effort = tolerance - allowance, np.zeros(len(y), np.int8)
+        self.chances = engine.line and np.empty((len(y), len(engine.line.grid)))
+        first_pass = partial(shared_fit, quick, engine.priors, engine.broad)
+        self.log_z, self.error, self.centre, self.places = map_batches(first_pass, y)
+        unseen = engine.hidden + self.ceiling[:, None] - self.log_z
+        self.error += np.exp(np.minimum(unseen, 0)).sum(1)
+
+        self._fit_separately(quick, ~(self.error <= self.tolerance) | bool(engine.line))
+        if quick is not full:
+            self.error += (gap := mismatch(full, quick, self.places, y))
+            if (strayed := ~(np.isfinite(self.error) & (gap <= allowance))).any():
+                self.centre[strayed] = map_batches(partial(peaks, full, engine.broad), y[strayed])
+                self._fit_separately(full, strayed)
+        if engine.populations[0].free > MAX_SLICED and (self.error > tolerance).any():
+            self._sample(np.flatnonzero(self.error > tolerance), tolerance)
+
+    def draws(self, wanted: Posterior, cases: range, count: int) -> np.ndarray:
+        terms = self._terms(self.engine.full, wanted.hypothesis, np.array(cases))
+        _refine([terms], self.tolerance)
+        x = np.empty((CHAINS, count, len(cases), len(terms.order)))
+        if (simple := terms.one_mode).any():
+            x[:, :, simple] = draw_components(terms, np.flatnonzero(simple), count, wanted.seed)
+        if not simple.all():
+            x[:, :, ~simple] = self.engine.general.draws(self.y[cases][~simple], wanted, count)
+        return x
+
+    def _terms(self, likelihood: Partial, hypothesis: int, some: np.ndarray) -> Terms:
+        parts, folds = self.engine.populations[hypothesis], self.engine.folds[hypothesis]
+        cases = self.y[some], self.centre[some], self.ceiling[some]
+        return Terms(likelihood, parts, *cases, folds.hidden)
+
+    def _fit_separately(self, likelihood: Partial, marked: np.ndarray) -> None:
+        hard, line = np.flatnonzero(marked), self.engine.line
+        step = max(1, TERMS_AT_ONCE // max(len(parts.means) for parts in self.engine.populations))
+        for start in range(0, len(hard), step):
+            some = hard[start : start + step]
+            both = [self._terms(likelihood, hypothesis, some) for hypothesis in (0, 1)]
+            self.error[some], self.effort[some] = _refine(both, self.tolerance)
+            self.log_z[some] = np.stack([terms.log_evidence() for terms in both], 1)
+            self.places[some] = np.stack([terms.modes() for terms in both], 1)
+            if line and self.chances is not None:
+                self.chances[some] = line.binned(*both[1].amplitude_posterior(), len(some))
+
+    def _sample(self, some: np.ndarray, tolerance: float) -> None:
+        log_z, error, _, chances = self.engine.general.evidences(self.y[some], tolerance)
+        better = error < self.error[some]
+        some = some[better]
+        self.log_z[some], self.error[some] = log_z[better], error[better]
+        self.effort[some] = MAX_EFFORT
+        if self.chances is not None and chances is not None:
+            self.chances[some] = chances[better]
+
+
+def _populations(task: Task) -> list[Components]:
+    h0, h1 = (population.components() for population in task.populations)
+    if task.goal and isinstance(task.h1, WithSignal):
+        h1 = task.h1.components(merged=False)
+    if not (h0 and h1) or len(task.variables) > MAX_VARIABLES:
+        raise ValueError(
+            f"per-component Laplace needs normal components in at most {MAX_VARIABLES} variables"
+        )
+    return [h0, h1]
+
+
+def _refine(hypotheses: list[Terms], tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each case's error once it is within the tolerance or can fall no further, and its effort."""
+    effort = np.ones(len(hypotheses[0].y), np.int8)
+    while True:
+        error = np.sum([terms.error() for terms in hypotheses], 0)
+        over = (error > tolerance) & (effort < MAX_EFFORT)
+        changed = np.any([terms.improve(over, tolerance / 2) for terms in hypotheses], 0)
+        if not changed.any():
+            return error, effort
+        effort += changed

@@ -1,0 +1,1 @@
+"""Parameters, random streams, compilation and caches. There is no physics here."""

@@ -1,0 +1,1 @@
+"""What is imaged: populations of vectors and of images."""

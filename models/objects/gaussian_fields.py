@@ -1,0 +1,208 @@
+"""Images of pixels that are stationary Gaussian fields, or a mixture of them."""
+
+from abc import abstractmethod
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Annotated, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pydantic import (
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    model_validator,
+)
+from pytensor.tensor import TensorVariable
+from scipy import fft
+
+from idealobs.models._core.ops import linear_map
+from idealobs.models._core.parameters import AS_DIGEST, Matrices, Vector, from_file, listed
+from idealobs.models.objects.base import Fields, Fold, PixelObject
+from idealobs.models.objects.field_fit import FOLDS, filtered, fit_fields, fold_numbers
+from idealobs.models.space import MAX_SIDE, Size
+
+MAX_FIELDS = 16
+MAX_MODES = 64
+MODE_VALUES = 2**19  # results store the modes, so large images get fewer
+NEW_TEXTURE = 0.5  # in log power
+FEWEST_IMAGES = 5  # for each component
+
+
+class FieldMixture(PixelObject):
+    """x = mean_c + (white noise, filtered by √spectrum_c) + Σ_k a_k mode_k, with c drawn by weight
+    and each a_k standard normal. The field is periodic: its opposite edges are correlated."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        rows, columns = self.textures().means.shape[1:]
+        return rows, columns
+
+    @abstractmethod
+    def textures(self) -> Fields:
+        """The population without its modes."""
+
+    def anatomy(self) -> np.ndarray | None:
+        """The modes (mode, row, column), if there are any."""
+        return None
+
+    def fields(self) -> Fields | None:
+        return self.textures() if self.anatomy() is None else None
+
+    def stationary(self) -> "GivenFields":
+        weights, means, spectra = self.textures()
+        return GivenFields(weights=weights, means=means, spectra=spectra)
+
+    def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
+        (weights, means, spectra), labelled = self.textures(), self.space.dims(name, dims)
+        white = pm.Normal(f"{name}_white", dims=labelled)
+        filters = (partial(filtered, np.sqrt(spectrum)) for spectrum in spectra)
+        images = [
+            m + linear_map(f, f, white, self.size, self.size)
+            for m, f in zip(means, filters, strict=True)
+        ]
+        if len(images) > 1:
+            chosen = pm.Categorical(f"{name}_component", weights, dims=dims or None)[
+                ..., None, None
+            ]
+            images = [pt.add(*(pt.eq(chosen, c) * image for c, image in enumerate(images)))]
+        if (modes := self.anatomy()) is not None:
+            pm.modelcontext(None).add_coord(f"{name}_mode", range(len(modes)))
+            amounts = pm.Normal(f"{name}_modes", dims=(*dims, f"{name}_mode"))
+            images[0] += pt.tensordot(amounts, modes, 1)
+        return pm.Deterministic(name, images[0], dims=labelled)
+
+    def mean_image(self) -> np.ndarray:
+        return np.tensordot(*self.textures()[:2], 1)
+
+
+class PowerLaw(FieldMixture):
+    """A field whose power falls as (1 + (2π f · scale_px)²)^(−exponent/2), with that pixel `sd`.
+
+    Lists for any of its numbers make a mixture, by default with equal `weights`.
+    """
+
+    pixels: Size = Field(alias="size")
+    mean: Annotated[tuple[float, ...], listed] = (0,)
+    sd: Annotated[tuple[PositiveFloat, ...], listed]
+    exponent: Annotated[tuple[Annotated[float, Field(ge=0, le=8)], ...], listed] = (3,)
+    scale_px: Annotated[tuple[NonNegativeFloat, ...], listed] = (8,)
+    weights: Annotated[tuple[PositiveFloat, ...], listed] = (1,)
+
+    model_config = ConfigDict(validate_by_name=True)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        lengths = {len(v) for v in (self.mean, self.sd, self.exponent, self.scale_px, self.weights)}
+        if len(lengths - {1}) > 1 or not 1 <= min(lengths) <= max(lengths) <= MAX_FIELDS:
+            raise ValueError(f"the lists must have one length, from 1 to {MAX_FIELDS}")
+        return self
+
+    def textures(self) -> Fields:
+        numbers = np.broadcast_arrays(
+            self.mean, self.sd, self.exponent, self.scale_px, self.weights
+        )
+        mean, sd, exponent, scale, weights = np.array(numbers, float)[..., None, None]
+        f = np.hypot(fft.fftfreq(self.pixels[0])[:, None], fft.fftfreq(self.pixels[1]))
+        power = (1 + (2 * np.pi * f * scale) ** 2) ** (-exponent / 2)
+        power *= sd**2 / power.mean((1, 2), keepdims=True)
+        half = power[..., : self.pixels[1] // 2 + 1]
+        return Fields(weights.ravel() / weights.sum(), mean + np.zeros(self.pixels), half)
+
+
+class GivenFields(FieldMixture):
+    """Each component's weight, mean image, and power per unit frequency in `rfft2`'s layout. Any
+    `modes` are images that are added with standard normal amounts."""
+
+    weights: Vector
+    means: Matrices
+    spectra: Matrices
+    modes: Matrices | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        count, rows, columns = self.means.shape
+        if len(self.weights) != count or self.spectra.shape != (count, rows, columns // 2 + 1):
+            raise ValueError(
+                "means must be (c, rows, columns), and spectra (c, rows, columns // 2 + 1)"
+            )
+        if self.weights.min() <= 0 or self.spectra.min() < 0:
+            raise ValueError("weights must be positive, and spectra 0 or more")
+        if self.modes is not None and self.modes.shape[1:] != (rows, columns):
+            raise ValueError("modes must be (k, rows, columns)")
+        return self
+
+    def anatomy(self) -> np.ndarray | None:
+        return self.modes
+
+    def textures(self) -> Fields:
+        # The columns that are their own mirror images must be symmetric, as a real field's are.
+        real = fft.rfft2(fft.irfft2(self.spectra, self.means.shape[1:])).real.clip(0)
+        return Fields(self.weights / self.weights.sum(), self.means, real)
+
+
+def _range(fit: GivenFields) -> float:
+    """Between the components' log power, in the band of frequencies where that is widest."""
+    rows, columns = fit.size
+    f = np.hypot(fft.fftfreq(rows)[:, None], fft.rfftfreq(columns))
+    bands = [band for band in ((f > 0) & (f <= 0.2), f > 0.2) if band.any()]
+    return max((np.ptp(np.log(fit.spectra[:, band]).mean(1)) for band in bands), default=0)
+
+
+class LearnedFields(FieldMixture):
+    """Fields fitted to a stack of `images`. A study file gives `file`.
+
+    The fit has the mean image, up to `max_modes` modes in which the anatomy varies, and stationary
+    textures. It is tested on held-out images before any observer uses it.
+    """
+
+    model_config = ConfigDict(validate_by_name=True)
+
+    images: Annotated[Matrices, AS_DIGEST, Field(alias="file"), from_file("stack")]
+    mixture_components: Annotated[int, Field(ge=1, le=MAX_FIELDS)] = 1
+    max_modes: Annotated[int, Field(ge=0, le=MAX_MODES)] = MAX_MODES
+    seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.images) < (least := FEWEST_IMAGES * self.mixture_components):
+            raise ValueError(f"{len(self.images)} images are too few; give at least {least}")
+        if max(self.images.shape[1:]) > MAX_SIDE or not np.ptp(self.images, (1, 2)).all():
+            raise ValueError(f"each image must vary, and have at most {MAX_SIDE} pixels a side")
+        return self
+
+    def _fit(self, images: np.ndarray, more: int = 0) -> GivenFields:
+        most = min(self.max_modes, MODE_VALUES // images[0].size)
+        fields, modes = fit_fields(images, self.mixture_components + more, most, self.seed)
+        return GivenFields(**fields._asdict(), modes=modes if len(modes) else None)
+
+    @cached_property
+    def _fitted(self) -> GivenFields:
+        return self._fit(self.images)
+
+    @cached_property
+    def _folds(self) -> list[Fold]:
+        images, places, folds = self.images, np.arange(len(self.images)), []
+        more = min(2, len(images) // (2 * FEWEST_IMAGES) - self.mixture_components)
+        # More components matter only if they find textures of another strength.
+        varied = more > 0 and _range(self._fit(images, more)) > _range(self._fitted) + NEW_TEXTURE
+        for a, b in pairwise(np.searchsorted(fold_numbers(len(images)), range(FOLDS + 1))):
+            training = np.concatenate(parts := (images[:a], images[b:]))
+            richer = self._fit(training, more) if varied else None
+            folds.append(Fold(self._fit(training), images[a:b], places[a:b], parts, richer))
+        return folds
+
+    def folds(self) -> list[Fold]:
+        return self._folds
+
+    def textures(self) -> Fields:
+        return self._fitted.textures()
+
+    def anatomy(self) -> np.ndarray | None:
+        return self._fitted.modes
+
+    def resolved(self) -> GivenFields:
+        return self._fitted

@@ -1,0 +1,1 @@
+"""From patients' images or tables to a fitted population."""

@@ -1,0 +1,129 @@
+"""Gaussian spots to find in an image: one that is known, or one of many."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pydantic import AfterValidator, Field, PositiveFloat, model_validator
+from pytensor.tensor import TensorVariable
+
+from idealobs.models._core.parameters import listed
+from idealobs.models.signals.base import FixedSignal, Signal
+from idealobs.models.space import BLOB_VARIABLES, BLOBS, PIXELS, Space
+
+MAX_SPOTS = 20_000
+
+
+def _visible(magnitude: float) -> float:
+    if magnitude == 0:
+        raise ValueError("a signal of magnitude 0 cannot be detected")
+    return magnitude
+
+
+Magnitude = Annotated[float, AfterValidator(_visible)]
+
+
+def spot_image(spot: Any, size: tuple[int, ...], exp: Any = np.exp) -> Any:
+    """(..., row, column, width, magnitude) → its value at each pixel's centre."""
+    rows, columns = (
+        exp(-((np.arange(side) + 0.5 - spot[..., axis, None]) ** 2) / (2 * spot[..., 2, None] ** 2))
+        for axis, side in enumerate(size)
+    )
+    return (spot[..., 3, None] * rows)[..., None] * columns[..., None, :]
+
+
+class Spot(Signal):
+    """magnitude · exp(−|r − center|² / (2 width²)), with `center` as [row, column] in pixels."""
+
+    kinds = (BLOBS, PIXELS)
+
+    @property
+    @abstractmethod
+    def spots(self) -> np.ndarray:
+        """The equally likely values, as rows of (row, column, width, magnitude)."""
+
+    def variables_for(self, variables: tuple[str, ...]) -> tuple[str, ...]:
+        return BLOB_VARIABLES
+
+    def support(self, variables: tuple[str, ...]) -> np.ndarray:
+        return self.spots
+
+    def combine(
+        self, background: TensorVariable, signal: TensorVariable, space: Space
+    ) -> TensorVariable:
+        if space.kind == PIXELS:
+            return background + spot_image(signal, space.field_of_view or (), pt.exp)
+        blob = pt.zeros_like(background[..., :1, :]) + signal[..., None, :]
+        return pt.concatenate([background, blob], -2)
+
+    def combined_space(self, space: Space) -> Space:
+        centres, sides = self.spots[:, :2], list(space.field_of_view or ())
+        if (outside := ((centres < 0) | (centres > sides)).any(1)).any():
+            raise ValueError(
+                f"the center {centres[outside][0].tolist()} is outside the field {sides}"
+            )
+        return replace(space, blobs=space.blobs + 1)
+
+
+class GaussianSignal(Spot, FixedSignal):
+    """A Gaussian spot that is known exactly."""
+
+    width: PositiveFloat
+    magnitude: Magnitude
+    center: tuple[float, float]
+
+    @property
+    def spots(self) -> np.ndarray:
+        return np.array([[*self.center, self.width, self.magnitude]])
+
+    def value(self, variables: tuple[str, ...]) -> np.ndarray:
+        return self.spots[0]
+
+
+class RandomSpot(Spot):
+    """A Gaussian spot whose place, width and magnitude are each drawn evenly from a list.
+
+    The places are `centers`, or a grid of `spacing` pixels over the `region` [[top, left],
+    [bottom, right]].
+    """
+
+    widths: Annotated[tuple[PositiveFloat, ...], Field(min_length=1), listed]
+    magnitudes: Annotated[tuple[Magnitude, ...], Field(min_length=1), listed]
+    centers: Annotated[tuple[tuple[float, float], ...], Field(min_length=1)] | None = None
+    region: tuple[tuple[float, float], tuple[float, float]] | None = None
+    spacing: PositiveFloat = 2
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.centers is None) == (self.region is None):
+            raise ValueError("give either centers or region")
+        places = len(self.centers or ()) or np.prod(self._steps)
+        if self.region and self._steps.min() < 1:
+            raise ValueError("region must be [[top, left], [bottom, right]]")
+        if (count := places * len(self.widths) * len(self.magnitudes)) > MAX_SPOTS:
+            raise ValueError(f"{count:,.0f} combinations are over the limit of {MAX_SPOTS:,}")
+        return self
+
+    @property
+    def _steps(self) -> np.ndarray:
+        return np.floor(np.diff(self.region or 0, axis=0)[0] / self.spacing + 1e-9) + 1
+
+    @cached_property
+    def spots(self) -> np.ndarray:
+        centres: Any = self.centers
+        if self.region:
+            centres = self.region[0] + self.spacing * np.array(
+                list(np.ndindex(*self._steps.astype(int)))
+            )
+        return np.array([(*c, w, m) for c, w, m in product(centres, self.widths, self.magnitudes)])
+
+    def add(
+        self, variables: tuple[str, ...], name: str = "signal", dims: tuple[str, ...] = ()
+    ) -> TensorVariable:
+        choice = pm.DiscreteUniform(f"{name}_choice", 0, len(self.spots) - 1, dims=dims or None)
+        return self._named(name, pt.constant(self.spots)[choice], variables, dims)

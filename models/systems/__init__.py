@@ -1,0 +1,1 @@
+"""How an object is imaged: stages, noise laws and the systems made of them."""

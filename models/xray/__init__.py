@@ -1,0 +1,1 @@
+"""X-ray tubes, materials, detectors and dose."""

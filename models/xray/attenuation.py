@@ -1,0 +1,158 @@
+"""X-ray attenuation of elements, tissues and common materials, from xraydb or from a table."""
+
+from contextlib import suppress
+from functools import cache, lru_cache
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from idealobs.models._core.parameters import Entry, Vector, position
+from idealobs.models.xray._cache import on_disk
+
+ENERGY_RANGE_KEV = (0.1, 800.0)  # what xraydb tabulates
+NANOJOULES_PER_KEV = 1.602176634e-7
+
+Layers = dict[str, NonNegativeFloat]  # thicknesses in mm, by material
+
+
+class Material(NamedTuple):
+    density_g_ml: float
+    masses: dict[str, float]  # of each element, in any one unit
+
+
+_ELEMENTS = ("H", "C", "N", "O", "Na", "Mg", "P", "S", "Cl", "K", "Ca")
+
+
+def _tissue(density_g_ml: float, *percent: float) -> Material:
+    return Material(density_g_ml, {e: p for e, p in zip(_ELEMENTS, percent, strict=True) if p})
+
+
+# ICRU Report 44, in percent by mass. The lung is inflated, and the bone cortical.
+TISSUES = {
+    "lung": _tissue(0.26, 10.3, 10.5, 3.1, 74.9, 0.2, 0, 0.2, 0.3, 0.3, 0.2, 0),
+    "fat": _tissue(0.95, 11.4, 59.8, 0.7, 27.8, 0.1, 0, 0, 0.1, 0.1, 0, 0),
+    "soft tissue": _tissue(1.06, 10.2, 14.3, 3.4, 70.8, 0.2, 0, 0.3, 0.3, 0.2, 0.3, 0),
+    "bone": _tissue(1.92, 3.4, 15.5, 4.2, 43.5, 0.1, 0.2, 10.3, 0.3, 0, 0, 22.5),
+}
+
+SENSORS = {  # the density in g/ml, and the formula
+    "CdTe": (5.85, "CdTe"),
+    "CZT": (5.78, "Cd0.9Zn0.1Te"),
+    "GaAs": (5.32, "GaAs"),
+    "CsI": (4.51, "CsI"),
+    "GOS": (7.44, "Gd2O2S"),
+    "CdWO4": (7.9, "CdWO4"),
+    "ZnSe": (5.27, "ZnSe"),
+}
+
+
+@cache
+def material(name: str) -> Material:
+    """A tissue, a sensor, an element by symbol or name, or a material that xraydb names."""
+    key = name.strip().casefold()
+    if key in TISSUES:
+        return TISSUES[key]
+    sensor = next((SENSORS[known] for known in SENSORS if known.casefold() == key), None)
+    if (found := _xraydb_material(key, sensor)) is None:
+        raise ValueError(
+            f"unknown material {name!r}: give an element (Al, iodine), a tissue "
+            f"({', '.join(TISSUES)}), a sensor ({', '.join(SENSORS)}) or one of xraydb's "
+            "materials (water, pmma, teflon)"
+        )
+    return Material(*found)
+
+
+@on_disk
+def _xraydb_material(
+    name: str, known: tuple[float, str] | None
+) -> tuple[float, dict[str, float]] | None:
+    import xraydb
+
+    if named := xraydb.get_materials().get(name):
+        known = named.density, named.formula
+    with suppress(ValueError):
+        return xraydb.atomic_density(name), {xraydb.atomic_symbol(name): 100}
+    atoms = xraydb.chemparse(known[1]) if known else {}
+    return known and (known[0], {e: n * xraydb.atomic_mass(e) for e, n in atoms.items()})
+
+
+@lru_cache(4096)
+@on_disk
+def _xraydb_cm2_g(element: str, energy_kev: bytes) -> np.ndarray:
+    import xraydb
+
+    try:
+        return xraydb.mu_elam(element, 1000 * np.frombuffer(energy_kev))
+    except IndexError:
+        raise ValueError(f"xraydb has no attenuation data for {element}") from None
+
+
+def mass_attenuation(name: str, energy_kev: np.ndarray) -> np.ndarray:
+    """In 1/mm per g/ml."""
+    masses = material(name).masses
+    cm2_g = [_xraydb_cm2_g(element, np.asarray(energy_kev, float).tobytes()) for element in masses]
+    return np.average(cm2_g, axis=0, weights=list(masses.values())) / 10
+
+
+def linear_attenuation(name: str, energy_kev: np.ndarray) -> np.ndarray:
+    """In 1/mm, at the material's usual density."""
+    return material(name).density_g_ml * mass_attenuation(name, energy_kev)
+
+
+def transmission(layers_mm: Layers, energy_kev: np.ndarray) -> np.ndarray:
+    paths = (mm * linear_attenuation(name, energy_kev) for name, mm in layers_mm.items())
+    return np.exp(-sum(paths, np.zeros(len(energy_kev))))
+
+
+def air_kerma_ugy_mm2(energy_kev: np.ndarray) -> np.ndarray:
+    """The kerma from a fluence of one photon per mm²: E · (μ_en / ρ) of air."""
+    cm2_g = np.exp(np.interp(np.log(energy_kev), *np.log(_air_absorption())))
+    return 100 * NANOJOULES_PER_KEV * energy_kev * cm2_g
+
+
+@cache
+@on_disk
+def _air_absorption() -> tuple[np.ndarray, np.ndarray]:
+    from spekpy.DataTables import MuEnAirData
+
+    energy_kev = np.geomspace(1.001, ENERGY_RANGE_KEV[1], 2000)
+    return energy_kev, MuEnAirData("pene_muen_air.dat").get_muen_over_rho_air(energy_kev)
+
+
+def check_energies(energy_kev: np.ndarray, lowest: float = ENERGY_RANGE_KEV[0]) -> None:
+    low, high = lowest, ENERGY_RANGE_KEV[1]
+    if energy_kev.min() < low or energy_kev.max() > high:
+        raise ValueError(
+            f"energies must be in keV, from {low:g} to {high:g}; these run from "
+            f"{energy_kev.min():g} to {energy_kev.max():g}"
+        )
+    if (np.diff(energy_kev) <= 0).any():
+        at = energy_kev[1:][np.diff(energy_kev) <= 0][0]
+        raise ValueError(f"energies must rise from row to row, but do not at {at:g} keV")
+
+
+class Attenuation(Entry):
+    """A table of mass attenuation coefficients, in 1/mm per g/ml."""
+
+    energy_kev: Vector
+    materials: Annotated[dict[str, Vector], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_energies(self.energy_kev)
+        for name, values in self.materials.items():
+            if values.shape != self.energy_kev.shape or values.min() <= 0:
+                raise ValueError(f"{name} needs one positive coefficient for each energy")
+        return self
+
+    def at(self, name: str, energy_kev: np.ndarray) -> np.ndarray:
+        """Interpolated on logarithmic axes, and never extrapolated."""
+        names = list(self.materials)
+        values = self.materials[names[position(name, names, "the attenuation table's materials")]]
+        if energy_kev[0] < self.energy_kev[0] or energy_kev[-1] > self.energy_kev[-1]:
+            raise ValueError(
+                f"the spectra run from {energy_kev[0]:g} to {energy_kev[-1]:g} keV, but the "
+                f"attenuation table only from {self.energy_kev[0]:g} to {self.energy_kev[-1]:g}"
+            )
+        return np.exp(np.interp(np.log(energy_kev), np.log(self.energy_kev), np.log(values)))

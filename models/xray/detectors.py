@@ -1,0 +1,160 @@
+"""X-ray detectors: what a photon of each energy adds to each measurement.
+
+A photon is recorded at most once, so a Poisson beam gives independent measurements.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pymc as pm
+from pydantic import Field, NonNegativeFloat, model_validator
+from pytensor.tensor import TensorVariable
+from scipy.special import ndtr, pdtr
+
+from idealobs.models._core.parameters import Entry, from_file
+from idealobs.models.systems.poisson import Counts, check_counts
+from idealobs.models.xray.attenuation import Layers, transmission
+from idealobs.models.xray.integrated import Integrated
+from idealobs.models.xray.response import Response, share_above
+from idealobs.models.xray.tube import Spectrum
+
+FWHM_IN_SDS = np.sqrt(8 * np.log(2))
+FINEST_KEV = 1.0  # the least noise of an integrator: a spectrum's bins are no finer
+SOFTEST_KEV = 10  # below the mean energy of any beam that has crossed a patient
+SMOOTHING_KEV = 60  # this much noise hides the shape of any spectrum
+FEW_PHOTONS, RARE = 3, 0.01
+PASSING, SCATTERING = "photons that pass the sensor", "Compton scatter in the sensor"
+
+type Moment = Callable[[int], TensorVariable]  # k → the sum of Eᵏ over the recorded photons
+
+
+def _absorbed(sensor_mm: Layers | None, energy_kev: np.ndarray) -> np.ndarray:
+    return 1 - transmission(sensor_mm, energy_kev) if sensor_mm else np.ones(len(energy_kev))
+
+
+class PhotonCounting(Entry):
+    """y ~ Poisson. The recorded energy is the photon's own, or normal about it with
+    `resolution_fwhm_kev`, or drawn from `response`. Without `sensor_mm` no photon escapes."""
+
+    model: Literal["photon-counting"] = "photon-counting"
+
+    sensor_mm: Layers | None = None
+    resolution_fwhm_kev: NonNegativeFloat = 0
+    response: Annotated[Response | None, from_file("response")] = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.response and self.resolution_fwhm_kev:
+            raise ValueError("a response includes the resolution; give only one of them")
+        return self
+
+    def chances(self, beam: Spectrum, thresholds_kev: np.ndarray | None) -> dict[str, np.ndarray]:
+        """For each measurement, by label: the chance that a photon of each energy is recorded."""
+        edges = np.r_[-np.inf if thresholds_kev is None else thresholds_kev, np.inf]
+        if self.response:
+            above = self.response.above(beam, edges)
+        elif self.resolution_fwhm_kev:
+            sd = self.resolution_fwhm_kev / FWHM_IN_SDS
+            above = ndtr((beam.energy_kev - edges[:, None]) / sd)
+        else:
+            above = share_above(beam.energy_kev, beam.bin_kev, edges)
+        bins = _absorbed(self.sensor_mm, beam.energy_kev) * np.maximum(-np.diff(above, axis=0), 0)
+        if thresholds_kev is None:
+            return {"": bins[0]}
+        return {f"[{edges[k]:g}, {edges[k + 1]:g}) keV": row for k, row in enumerate(bins)}
+
+    def add(self, name: str, moment: Moment, **options: Any) -> TensorVariable:
+        return Counts(name, moment(0), **options)
+
+    def check(self, y: np.ndarray) -> None:
+        check_counts(y)
+
+    def least_variance(self, y: np.ndarray) -> np.ndarray:
+        """Of a measurement whose mean is y."""
+        return y
+
+    @property
+    def omits(self) -> list[str]:
+        sharing = [] if self.response else ["charge sharing", "K-escape"]
+        blur = [] if self.response or self.resolution_fwhm_kev else ["finite energy resolution"]
+        escape = [] if self.response else [SCATTERING if self.sensor_mm else PASSING]
+        return ["pile-up", "dead time", "double counting", *sharing, *blur, *escape]
+
+
+class Layer(Entry):
+    """One sensor of a stack, behind any `filters_mm` that lie between it and the one before."""
+
+    sensor_mm: Annotated[Layers, Field(min_length=1)]
+    filters_mm: Layers = Field(default_factory=dict)
+
+
+class EnergyIntegrating(Entry):
+    """y is the energy of a Poisson number of absorbed photons plus electronic noise, in keV.
+
+    For n(E) photons on average, its mean is Σ_E n(E)·E and its variance Σ_E n(E)·E² plus the
+    noise's. `layers`, front first, makes a detector with a measurement for each layer.
+    """
+
+    model: Literal["energy-integrating"] = "energy-integrating"
+
+    sensor_mm: Layers | None = None
+    layers: Annotated[tuple[Layer, ...], Field(min_length=1, max_length=16)] | None = None
+    electronic_noise_kev: NonNegativeFloat = 0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.sensor_mm and self.layers:
+            raise ValueError("give either sensor_mm or layers")
+        return self
+
+    def chances(self, beam: Spectrum, thresholds_kev: np.ndarray | None) -> dict[str, np.ndarray]:
+        if thresholds_kev is not None:
+            raise ValueError("an energy-integrating detector has no thresholds_kev")
+        if not self.layers:
+            return {"": _absorbed(self.sensor_mm, beam.energy_kev)}
+        arriving, chances = np.ones(len(beam.energy_kev)), {}
+        for number, layer in enumerate(self.layers, 1):
+            arriving = arriving * transmission(layer.filters_mm, beam.energy_kev)
+            chances[f"layer {number}"] = arriving * _absorbed(layer.sensor_mm, beam.energy_kev)
+            arriving = arriving - chances[f"layer {number}"]
+        return chances
+
+    def add(self, name: str, moment: Moment, **options: Any) -> TensorVariable:
+        noise = pm.Data(f"{name}_electronic_noise", self._noise_kev)
+        return Integrated(name, moment(1), moment(0), moment(2), noise, **options)
+
+    @property
+    def _noise_kev(self) -> float:
+        return max(float(self.electronic_noise_kev), FINEST_KEV)
+
+    def least_variance(self, y: np.ndarray) -> np.ndarray:
+        return self._noise_kev**2 + SOFTEST_KEV * np.maximum(y, 0)
+
+    def check_flux(self, recorded: Callable[[int], np.ndarray]) -> None:
+        """`recorded(k)` is the sum of Eᵏ for some patients. With next to no noise, a lone photon's
+        energy could be read, and a normal does not describe that."""
+        if self.electronic_noise_kev >= SMOOTHING_KEV:
+            return
+        count, energy, squares = (recorded(power) + 1e-300 for power in range(3))
+        spread = np.sqrt(abs(squares / count - (energy / count) ** 2))
+        few = (pdtr(FEW_PHOTONS, count) - np.exp(-count)) * (spread > self._noise_kev / 2)
+        if (share := few.mean(0).max()) > RARE:
+            raise ValueError(
+                f"in {share:.0%} of the rays, the integrating detector absorbs only 1 to "
+                f"{FEW_PHOTONS} photons, and has so little noise that it would read their "
+                f"energies; give it electronic_noise_kev of at least {SMOOTHING_KEV}, as real ones "
+                "have, or use a photon counter"
+            )
+
+    def check(self, y: np.ndarray) -> None:
+        """Any finite value can occur."""
+
+    @property
+    def omits(self) -> list[str]:
+        noise = [] if self.electronic_noise_kev else ["electronic noise"]
+        escape = [SCATTERING if self.sensor_mm or self.layers else PASSING]
+        return ["Swank noise", "K-escape", "cross-talk", "afterglow", *noise, *escape]
+
+
+Detector = Annotated[PhotonCounting | EnergyIntegrating, Field(discriminator="model")]

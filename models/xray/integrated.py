@@ -1,0 +1,107 @@
+"""The energy that an integrating detector collects, at any flux.
+
+A Poisson number k of photons arrives, with mean energy Ē and variance s². Given k, the signal is
+normal with mean kĒ and variance ks² + σ², where σ is the electronic noise:
+
+    p(y) = Σ_k Poisson(k; λ) · N(y; kĒ, ks² + σ²)
+
+One normal for all k would do only at high flux. At low flux its variance would tell more about the
+patient than the photons can.
+"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedGrad
+from pytensor.graph.replace import _vectorize_node
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.op import RandomVariable
+
+from idealobs.models.systems.poisson import poisson_quantile
+
+TERMS = 24  # values of k, around the one that explains y best
+DARK = 1e-60  # photons that are added, so that a beam that is stopped still has a mean energy
+
+
+class NoGradient(DisconnectedGrad):
+    """For what only chooses the terms of a sum. JAX is told too, and so traces far less."""
+
+
+_vectorize_node.register(NoGradient, lambda op, node, batch: op.make_node(batch))
+
+
+def _photons(energy: Any, count: Any, squares: Any) -> tuple[Any, Any, Any]:
+    """λ, Ē and s², from the sums of E, 1 and E² over the absorbed photons."""
+    count = count + DARK
+    mean = (energy + DARK) / count
+    return count, mean, abs((squares + DARK) / count - mean**2)
+
+
+def integrated_quantile(energy: Any, count: Any, squares: Any, noise: Any, z: Any, own: Any) -> Any:
+    """The signal for two standard normals: `z` decides the count, as it does for a counter."""
+    count, mean, variance = _photons(energy, count, squares)
+    k = poisson_quantile(count, z)
+    return k * mean + np.sqrt(k * variance + noise**2) * own
+
+
+class IntegratedRV(RandomVariable):
+    name = "integrated"
+    signature = "(),(),(),()->()"
+    dtype = "float64"
+
+    @classmethod
+    def rng_fn(cls, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
+        *parameters, size = arguments
+        shape = np.broadcast(*parameters).shape if size is None else size
+        flat = (np.broadcast_to(value, shape).ravel() for value in parameters)
+        normals = rng.standard_normal((2, int(np.prod(shape))))
+        return integrated_quantile(*flat, *normals).reshape(shape)
+
+
+class Integrated(pm.Continuous):
+    """The sums of E, 1 and E² over the absorbed photons, and the electronic noise, in keV."""
+
+    rv_op = IntegratedRV()
+
+    @classmethod
+    def dist(cls, energy: Any, count: Any, squares: Any, noise: Any, **options: Any) -> Any:
+        return super().dist([energy, count, squares, noise], **options)
+
+    def support_point(rv: TensorVariable, size: Any, energy: Any, *_: Any) -> TensorVariable:
+        return pt.broadcast_to(energy, rv.shape)
+
+    def logp(y: Any, energy: Any, count: Any, squares: Any, noise: Any) -> TensorVariable:
+        y, noise, count, mean, variance = (
+            pt.expand_dims(value, -1) for value in (y, noise, *_photons(energy, count, squares))
+        )
+        middle, sd = _likeliest_count(*map(NoGradient(), (y, count, mean, variance, noise**2)))
+        # Where many values of k matter, evenly spaced ones have the same sum.
+        stride = pt.maximum(pt.floor(0.85 * sd), 1)
+        k = pt.maximum(pt.floor(middle) - (TERMS // 2 - 1) * stride, 0) + stride * np.arange(TERMS)
+        spread = k * variance + noise**2
+        terms = _log_poisson(k, count) - ((y - k * mean) ** 2 / spread + pt.log(spread)) / 2
+        return (pt.logsumexp(terms, -1, keepdims=True) + pt.log(stride / np.sqrt(2 * np.pi)))[
+            ..., 0
+        ]
+
+
+def _likeliest_count(y: Any, count: Any, mean: Any, variance: Any, noise: Any) -> tuple[Any, Any]:
+    """The peak of the terms in k, by Newton's method in log(k + ½), and their width."""
+    gain = count * mean / (count * (mean**2 + variance) + noise)
+    k = pt.maximum(count + gain * (y - count * mean), 0)
+    for _ in range(3):
+        spread = k * variance + noise
+        pull = (y - k * mean) / spread
+        slope = pt.log(count / (k + 0.5)) + pull * (mean + variance * pull / 2)
+        curvature = 1 + (k + 0.5) * (mean + variance * pull) ** 2 / spread
+        k = pt.maximum((k + 0.5) * pt.exp(pt.clip(slope / curvature, -2, 2)) - 0.5, 0)
+    return k, pt.sqrt((k + 0.5) / curvature)
+
+
+def _log_poisson(k: Any, mean: Any) -> Any:
+    """With Stieltjes's fraction for log k!, which is within 5e-5 and has no large terms."""
+    n = pt.maximum(k, 1)
+    rest = pt.log(2 * np.pi * n) / 2 + 1 / (12 * n + 2 / (5 * n + 53 / (42 * n + 1170 / (53 * n))))
+    return k * pt.log(mean / n) - (mean - k) - pt.switch(k > 0, rest, 0)

@@ -1,0 +1,235 @@
+"""Polychromatic X-ray transmission along one ray."""
+
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+from pydantic import Field, PositiveFloat, model_validator
+from pytensor.tensor import TensorVariable
+
+from idealobs.models._core.parameters import from_file
+from idealobs.models._core.recent import for_same_objects
+from idealobs.models.objects.base import ObjectModel
+from idealobs.models.space import QUANTITY, Space
+from idealobs.models.systems.base import System
+from idealobs.models.xray._energy_quadrature import EnergyRule, energy_rule
+from idealobs.models.xray.attenuation import (
+    Attenuation,
+    Layers,
+    air_kerma_ugy_mm2,
+    mass_attenuation,
+)
+from idealobs.models.xray.detectors import Detector, EnergyIntegrating, PhotonCounting
+from idealobs.models.xray.tube import MAX_PHOTONS, Exposure, Spectrum
+
+ENERGY_BLOCK = 72  # grids are padded to a multiple, so that protocols share compiled code
+MAX_EXPOSURES = 256
+MAX_MEASUREMENTS = 512  # the bins or layers of all the exposures together
+
+_rays = for_same_objects(lambda population: population.examples(2048))
+
+
+class Spectral(System):
+    """Measurement i records n_i(E) = N_i(E) · (exp(−Σ_k μ_k(E) x_k) + scatter_to_air) photons.
+
+    x_k is the thickness of basis material k in mm × g/ml, and N_i what it records in an air scan.
+    The `detector` turns them into y; by default y_i ~ Poisson(Σ_E n_i(E)). Every exposure's amount
+    is that of the beam behind the bowtie. A task sets `materials` to its object's variables.
+
+    >>> Spectral(exposures=[Exposure(kvp=80, filters_mm={"Al": 2.5}, photons=2e6)]).coords
+    {'measurement': ('exposure 1',)}
+    """
+
+    monotone = True
+
+    exposures: Annotated[tuple[Exposure, ...], Field(min_length=1, max_length=MAX_EXPOSURES)]
+    detector: Detector = PhotonCounting()
+    bowtie_mm: Layers = Field(default_factory=dict)
+    scatter_to_air: Annotated[float, Field(ge=0, le=1)] = 0
+    ray_area_mm2: PositiveFloat | None = None
+    source_to_isocentre_mm: PositiveFloat = 595
+    attenuation: Annotated[Attenuation | None, from_file("attenuation")] = None
+    materials: tuple[str, ...] = ("water", "iodine")
+
+    _rule: EnergyRule | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        bins = sum(1 if e.thresholds_kev is None else len(e.thresholds_kev) for e in self.exposures)
+        if (count := bins if bins > MAX_MEASUREMENTS else self.shape[0]) > MAX_MEASUREMENTS:
+            raise ValueError(
+                f"the exposures make {count:,} measurements, counting each bin or layer; "
+                f"the limit is {MAX_MEASUREMENTS}"
+            )
+        for number, (output, chances) in enumerate(zip(self.outputs, self._chances, strict=True)):
+            for label, chance in chances.items():
+                if not chance @ output.photons > 0:
+                    what = f"fall in the bin {label}" if "keV" in label else "are recorded"
+                    raise ValueError(f"exposure {number + 1}: no photons {what}")
+        return self
+
+    def add(
+        self, x: TensorVariable, observed: Any = None, name: str = "y", dims: tuple[str, ...] = ()
+    ) -> TensorVariable:
+        variables = pm.modelcontext(None).coords.get(QUANTITY, self.materials)
+        mu = self.on(Space(tuple(variables))).mu  # matched by name to the model's objects
+        transmitted = pt.exp(-x @ pm.Data(f"{name}_attenuation", self._at_nodes(mu)))
+
+        def moment(power: int) -> TensorVariable:
+            in_air = self.spectra * self.energy_kev**power
+            scatter = pm.Data(f"{name}_scatter_{power}", self.scatter_to_air * in_air.sum(1))
+            in_air = pm.Data(f"{name}_spectra_{power}", self._weights(in_air))
+            return transmitted @ in_air.T + scatter
+
+        return self.detector.add(name, moment, observed=observed, dims=self._dims(name, dims))
+
+    def _at_nodes(self, table: np.ndarray) -> np.ndarray:
+        if self._rule:
+            return table[:, self._rule.kept]
+        return np.pad(table, ((0, 0), (0, -len(self.energy_kev) % ENERGY_BLOCK)))
+
+    def _weights(self, in_air: np.ndarray) -> np.ndarray:
+        return np.matvec(self._rule.interpolation, in_air) if self._rule else self._at_nodes(in_air)
+
+    def near(self, objects: np.ndarray) -> Self:
+        if (key := objects.tobytes()) not in self._near:
+            short = self.model_copy()
+            short._rule = energy_rule(self.spectra, self.mu, objects)
+            self._near[key] = short
+        return self._near[key] if self._near[key]._rule else self
+
+    @cached_property
+    def _near(self) -> dict[bytes, Self]:
+        return {}
+
+    @cached_property
+    def outputs(self) -> list[Spectrum]:
+        """Each exposure's `output`, behind the bowtie."""
+        return [exposure.output.filtered(self.bowtie_mm) for exposure in self.exposures]
+
+    def photons_per(self, unit: str, index: int) -> float:
+        """The ray's photons in one `photons`, `mas` or `air_kerma_ugy` of an exposure."""
+        output = self.outputs[index]
+        if unit == "photons":
+            return 1.0
+        if self.ray_area_mm2 is None:
+            raise ValueError("mAs and air kerma need ray_area_mm2, the ray's area at the isocentre")
+        if unit == "air_kerma_ugy":
+            kerma = np.average(air_kerma_ugy_mm2(output.energy_kev), weights=output.photons)
+            return float(self.ray_area_mm2 / kerma)
+        if not self.exposures[index].calibrated:
+            raise ValueError(f"exposure {index + 1}: mAs needs kvp, or photons_per_mas_mm2")
+        return output.photons.sum() * self.ray_area_mm2 * (1000 / self.source_to_isocentre_mm) ** 2
+
+    @cached_property
+    def beams(self) -> list[Spectrum]:
+        """The photons that each exposure sends into the patient along the ray."""
+        beams = []
+        for index, exposure in enumerate(self.exposures):
+            if exposure.dose_share or not exposure.amounts:
+                raise ValueError(
+                    f"exposure {index + 1} needs photons, mas or air_kerma_ugy, unless the study "
+                    "has a [dose] budget; `study.imaging` has its systems with that spent"
+                )
+            ((unit, amount),) = exposure.amounts.items()
+            if (photons := amount * self.photons_per(unit, index)) > MAX_PHOTONS:
+                raise ValueError(
+                    f"exposure {index + 1} is over the limit of {MAX_PHOTONS:g} photons"
+                )
+            beams.append(self.outputs[index].scaled_to(photons))
+        return beams
+
+    @cached_property
+    def _chances(self) -> list[dict[str, np.ndarray]]:
+        pairs = zip(self.outputs, self.exposures, strict=True)
+        return [self.detector.chances(output, e.thresholds_kev) for output, e in pairs]
+
+    @cached_property
+    def energy_kev(self) -> np.ndarray:
+        """Every energy at which some exposure has photons."""
+        return np.unique(np.concatenate([s.energy_kev[s.photons > 0] for s in self.outputs]))
+
+    def on_grid(self, spectrum: Spectrum) -> np.ndarray:
+        """The photons of one of the system's spectra, at each of `energy_kev`."""
+        lit, row = spectrum.photons > 0, np.zeros(len(self.energy_kev))
+        row[np.searchsorted(self.energy_kev, spectrum.energy_kev[lit])] = spectrum.photons[lit]
+        return row
+
+    @cached_property
+    def spectra(self) -> np.ndarray:
+        """N_i(E), of shape (measurements, energies)."""
+        return np.array(
+            [
+                self.on_grid(beam.changed(photons=beam.photons * chance))
+                for beam, chances in zip(self.beams, self._chances, strict=True)
+                for chance in chances.values()
+            ]
+        )
+
+    @cached_property
+    def mu(self) -> np.ndarray:
+        """μ_k(E) in 1/mm per g/ml, of shape (materials, energies)."""
+        look_up = self.attenuation.at if self.attenuation else mass_attenuation
+        return np.array([look_up(name, self.energy_kev) for name in self.materials])
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        labels = tuple(
+            f"exposure {number} {label}".strip()
+            for number, chances in enumerate(self._chances, 1)
+            for label in chances
+        )
+        return {"measurement": labels}
+
+    def on(self, space: Space) -> Self:
+        system = self._taking("materials", space.variables)
+        system.mu  # noqa: B018 (an unknown material fails here, before any work)
+        return system
+
+    def checked(self, y: ArrayLike) -> np.ndarray:
+        values = super().checked(y)
+        self.detector.check(values)
+        return values
+
+    def likelihood_ceiling(self, y: np.ndarray) -> np.ndarray:
+        return -np.log(np.maximum(2 * np.pi * self.detector.least_variance(y), 1)).sum(1) / 2
+
+    def recorded(self, x: np.ndarray, power: int = 0) -> np.ndarray:
+        """(object, measurement): the sum of Eᵖᵒʷᵉʳ over the photons that are recorded."""
+        transmitted = np.exp(-x @ self.mu) + self.scatter_to_air
+        return transmitted @ (self.spectra * self.energy_kev**power).T
+
+    def check_flux(self, population: ObjectModel) -> None:
+        if isinstance(self.detector, EnergyIntegrating):
+            self.detector.check_flux(lambda power: self.recorded(_rays(population), power))
+
+    @property
+    def omits(self) -> list[str]:
+        scatter = "the dependence of scatter on the patient" if self.scatter_to_air else "scatter"
+        return [*self.detector.omits, scatter, "the change of a bowtie's thickness across the fan"]
+
+    def check(self) -> None:
+        self.beams  # noqa: B018
+
+    def at_dose(self, factor: float) -> Self:
+        pairs = zip(self.exposures, self.beams, strict=True)
+        return self.changed(
+            exposures=[e.giving(photons=factor * b.photons.sum()) for e, b in pairs]
+        )
+
+    def smoothed(self) -> Self:
+        return self.changed(
+            exposures=[
+                e.changed(spectrum=e.spectrum.binned()) if e.spectrum else e for e in self.exposures
+            ]
+        )
+
+    def resolved(self) -> "Spectral":
+        table = dict(zip(self.materials, self.mu, strict=True))
+        return self.changed(
+            exposures=tuple(exposure.resolved() for exposure in self.exposures),
+            attenuation=Attenuation(energy_kev=self.energy_kev, materials=table),
+        )

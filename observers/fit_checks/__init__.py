@@ -1,0 +1,1 @@
+"""Checks that a model describes the real objects or data that it is used on."""

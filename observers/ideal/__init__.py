@@ -1,0 +1,1 @@
+"""Observers that give true likelihood ratios, and their estimators."""

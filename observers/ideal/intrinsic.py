@@ -1,0 +1,37 @@
+"""The intrinsic likelihood ratio p₁(x) / p₀(x), which sees the object itself."""
+
+from collections.abc import Callable
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from idealobs.inference.mixture.density import population_density
+from idealobs.models._core.checks import checked_rows, refuse
+from idealobs.models.task import Task
+from idealobs.observers.scores import scores
+
+
+def intrinsic_scorer(task: Task) -> Callable[[np.ndarray], xr.Dataset]:
+    """In closed form, or by quadrature over the amplitude of a signal that has none."""
+    densities = [] if task.agents else [population_density(p) for p in task.populations]
+
+    def score(x: np.ndarray) -> xr.Dataset:
+        if task.agents:  # no H0 object has any, and every H1 object has some
+            present = x[:, -len(task.agents) :].any(1)
+            return scores(np.where(present, np.inf, -np.inf), np.zeros(len(x)))
+        (log_p0, error0), (log_p1, error1) = (density(x) for density in densities)
+        refuse_impossible(task, x, (log_p0 == -np.inf) & (log_p1 == -np.inf))
+        return scores(log_p1 - log_p0, error0 + error1)
+
+    return score
+
+
+def intrinsic_log_lr(task: Task, x: ArrayLike) -> xr.Dataset:
+    return intrinsic_scorer(task)(checked_rows(x, task.variables))
+
+
+def refuse_impossible(task: Task, x: np.ndarray, impossible: np.ndarray) -> None:
+    parts = task.h0.components()
+    column = np.arange(x.shape[1]) == (parts.bounded if parts else 0)
+    refuse(x, impossible[:, None] & column, "is outside both populations, so it has no ratio")

@@ -1,0 +1,35 @@
+"""The plug-in observer: estimate the object, then treat the estimate as if it were exact."""
+
+import numpy as np
+import xarray as xr
+from scipy.special import logsumexp, softmax
+
+from idealobs.inference.mixture.density import population_density
+from idealobs.inference.mixture.evidence import likelihood_peaks
+from idealobs.models.systems.base import System
+from idealobs.models.task import Task
+from idealobs.observers.scores import scores, with_chances
+
+CASES_AT_ONCE = 2048
+
+
+def plug_in(task: Task, system: System, y: np.ndarray) -> xr.Dataset:
+    """The intrinsic ratio, and the signal's posterior, at the peak of each case's likelihood."""
+    parts, line = task.h0.components(), task.signal and task.signal.line(task.variables)
+    if not (parts and line):
+        raise ValueError("the plug-in observer needs normal components and a signal along a line")
+    x, density, support = (
+        likelihood_peaks(task, system, y),
+        population_density(task.h0),
+        task.signal_support(),
+    )
+    x[:, parts.bounded] = np.maximum(x[:, parts.bounded], parts.lower)
+    terms = np.concatenate(
+        [
+            density((some[:, None] - support).reshape(-1, x.shape[1]))[0].reshape(len(some), -1)
+            for some in np.array_split(x, len(x) // CASES_AT_ONCE + 1)
+        ]
+    )
+    terms = np.maximum(terms, -1e6) + np.log(line.chances() + 1e-300)
+    log_lr = logsumexp(terms, 1) - density(x)[0]
+    return with_chances(scores(log_lr, np.full(len(x), np.nan)), softmax(terms, 1))

@@ -1,0 +1,1 @@
+"""Linear observers, their channels, and the moments that they work from."""

@@ -1,0 +1,235 @@
+"""Linear observers that are trained and tested on a user's own images."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from idealobs.models._core.checks import BadValue
+from idealobs.models._core.parameters import unknown
+from idealobs.observers.linear.channels import Channels
+from idealobs.observers.linear.sample_moments import blocks, outputs
+from idealobs.observers.linear.signal_place import signal_place
+from idealobs.observers.linear.trained import OBSERVERS, train
+from idealobs.observers.statistics.estimate import Estimate
+from idealobs.observers.statistics.neighbours import Neighbours, StackRoc
+from idealobs.observers.statistics.roc import compare, roc
+
+FEWEST_IMAGES = 5  # of a class, for training and again for testing
+FEW_IMAGES = 100  # a class with fewer is cross-validated
+FOLDS = 5
+MAX_VALUES = 300_000_000
+
+
+class Region(NamedTuple):
+    """A square of `size` pixels about the signal, which lies in pixel (`row`, `column`), from 0."""
+
+    row: int
+    column: int
+    size: int
+
+
+class Tested(NamedTuple):
+    """An observer's ROC on the test images, its template, and what training chose for it. After
+    cross-validation, the last two come from all the images."""
+
+    roc: StackRoc
+    template: np.ndarray
+    settings: str
+
+    def minus(self, other: "Tested") -> Estimate:
+        """The paired difference from another observer's AUC on the same stacks."""
+        test = compare(self.roc, other.roc)
+        return Estimate(test.difference, test.se**2, self.roc.df)
+
+
+class Fold(NamedTuple):
+    """For each class, the run of images that test, and the longer run that does not train."""
+
+    testing: list[slice]
+    withheld: list[slice]
+
+
+@dataclass(frozen=True, eq=False)
+class Stacks:
+    """Each class's images as (image, region, row, column), and which of them train and test."""
+
+    images: list[np.ndarray]
+    folds: list[Fold]
+    neighbours: Neighbours
+    has_regions: bool
+
+    @classmethod
+    def split(
+        cls,
+        absent: ArrayLike,
+        present: ArrayLike,
+        regions: Sequence[Region] = (),
+        training_share: float | None = None,
+    ) -> "Stacks":
+        """The first images of each stack train, and the rest test. That keeps an image's regions,
+        and two classes made from one background, on the same side. Slices that correlate with a
+        test image do not train.
+
+        Without a `training_share`, half of the images train. With fewer than 100 in a class, each
+        fifth of them is tested in turn, by an observer that was trained on the others.
+
+        Without `regions`, the signal is where the training images show it, or else at the centre.
+        """
+        images = [_cropped(np.asarray(stack), regions) for stack in (absent, present)]
+        if images[0].shape[1:] != images[1].shape[1:]:
+            sizes = " and ".join(str(stack.shape[2:]) for stack in images)
+            raise ValueError(f"the two stacks' images differ in size: {sizes}")
+        counts = [len(stack) for stack in images]
+        runs = _test_runs(counts, training_share)
+        neighbours = Neighbours.of(images)
+        gap = neighbours.gap
+        folds = [
+            Fold(run, [slice(max(s.start - gap, 0), s.stop + gap) for s in run]) for run in runs
+        ]
+        stacks = cls(images, folds, neighbours, bool(regions))
+        stacks._check_independent()
+        return stacks
+
+    def _check_independent(self) -> None:
+        kind = np.result_type(*self.images)
+        digests = [
+            np.array([hashlib.sha1(image.astype(kind).tobytes()).digest() for image in stack])
+            for stack in self.images
+        ]
+        for fold in self.folds:
+            trained, tested = _without(digests, fold.withheld), _only(digests, fold.testing)
+            if repeats := np.isin(np.concatenate(tested), np.concatenate(trained)).sum():
+                raise ValueError(f"{repeats} test image(s) are copies of training images")
+            worth = min(map(len, self.images)) / self.neighbours.span
+            if min(map(len, trained)) < FEWEST_IMAGES - 2 or worth < 2:
+                raise ValueError(
+                    f"neighbouring images correlate by {self.neighbours.correlation:.2f}, and "
+                    "too few are far enough apart to train and test on; more images are needed"
+                )
+
+    @property
+    def cross_validated(self) -> bool:
+        return len(self.folds) > 1
+
+    @property
+    def training(self) -> list[np.ndarray]:
+        """The images behind the template that `test` returns."""
+        return (
+            self.images if self.cross_validated else _without(self.images, self.folds[0].withheld)
+        )
+
+    @cached_property
+    def place(self) -> tuple[float, float] | None:
+        """Where those images clearly show a signal. With regions, it is not looked for."""
+        return self._place(self.training)
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        """Of the channels. Pixel m is centred at m + 0.5."""
+        return self.place or self._middle
+
+    @property
+    def _middle(self) -> tuple[float, float]:
+        rows, columns = self.images[0].shape[2:]
+        return (rows // 2 + 0.5,) * 2 if self.has_regions else (rows / 2, columns / 2)
+
+    def _place(self, training: list[np.ndarray]) -> tuple[float, float] | None:
+        step = self.neighbours.gap + 1
+        return None if self.has_regions else signal_place(*(s[::step, 0] for s in training))
+
+    @cached_property
+    def _fold_centres(self) -> list[tuple[float, float]]:
+        places = (self._place(_without(self.images, fold.withheld)) for fold in self.folds)
+        return [place or self._middle for place in places]
+
+    def test(self, observer: str = "cho", channels: Channels | None = None) -> Tested:
+        """The interval is for the trained templates. An image's regions count as one cluster."""
+        if observer not in OBSERVERS:
+            raise unknown("observer", observer, OBSERVERS)
+        template, settings = train(observer, self.training, self.centre, channels)
+        if self.cross_validated:
+            parts = (self._held_out(k, observer, channels) for k in range(len(self.folds)))
+            ratings = [np.concatenate(own) for own in zip(*parts, strict=True)]
+        else:
+            ratings = [
+                outputs(s, template[None]) for s in _only(self.images, self.folds[0].testing)
+            ]
+        truth = np.repeat([0, 1], [values.size for values in ratings])
+        curve = roc(np.concatenate(ratings, axis=None), truth).clustered(ratings[0].shape[1])
+        return Tested(StackRoc.of(curve, self.neighbours, self.cross_validated), template, settings)
+
+    def _held_out(self, index: int, observer: str, channels: Channels | None) -> list[np.ndarray]:
+        """A fold's ratings, on a scale that the folds share and that uses no test image's class."""
+        fold = self.folds[index]
+        training = _without(self.images, fold.withheld)
+        centre = self._fold_centres[index] if observer == "cho" else self._middle
+        template, _ = train(observer, training, centre, channels)
+        ratings = [outputs(stack, template[None]) for stack in self.images]
+        middle = np.mean([values.mean() for values in _without(ratings, fold.withheld)])
+        scale = np.concatenate(ratings).std() or 1
+        return [(values - middle) / scale for values in _only(ratings, fold.testing)]
+
+
+def _only(stacks: Sequence[np.ndarray], runs: list[slice]) -> list[np.ndarray]:
+    return [stack[run] for stack, run in zip(stacks, runs, strict=True)]
+
+
+def _without(stacks: Sequence[np.ndarray], runs: list[slice]) -> list[np.ndarray]:
+    """Without a copy, where the run is the end of the stack."""
+    return [
+        stack[: run.start] if run.stop >= len(stack) else np.delete(stack, run, 0)
+        for stack, run in zip(stacks, runs, strict=True)
+    ]
+
+
+def _test_runs(counts: list[int], training_share: float | None) -> list[list[slice]]:
+    if training_share is None and min(counts) < FEW_IMAGES:
+        if min(counts) < FEWEST_IMAGES + 2:
+            raise ValueError(
+                f"each class needs {FEWEST_IMAGES + 2} images, and they have {counts[0]} and "
+                f"{counts[1]}"
+            )
+        return [[slice(k * n // FOLDS, (k + 1) * n // FOLDS) for n in counts] for k in range(FOLDS)]
+    share = 0.5 if training_share is None else training_share
+    cuts = [int(share * count) if 0 < share < 1 else 0 for count in counts]
+    if min(*cuts, *np.subtract(counts, cuts)) < FEWEST_IMAGES:
+        raise ValueError(
+            f"each class needs {FEWEST_IMAGES} images to train on and {FEWEST_IMAGES} to test; "
+            f"a training share of {share:g} gives {cuts[0]} of {counts[0]} and "
+            f"{cuts[1]} of {counts[1]}"
+        )
+    return [[slice(cut, count) for cut, count in zip(cuts, counts, strict=True)]]
+
+
+def _cropped(stack: np.ndarray, regions: Sequence[Region]) -> np.ndarray:
+    if stack.ndim != 3:
+        raise ValueError(f"a stack must be (image, row, column), not of shape {stack.shape}")
+    if len({size for _, _, size in regions}) > 1:
+        raise ValueError("all regions must have one size")
+    parts = []
+    for row, column, size in regions:
+        top, left = row - size // 2, column - size // 2
+        parts.append(stack[:, max(top, 0) : top + size, max(left, 0) : left + size])
+        if size < 2 or parts[-1].shape[1:] != (size, size):
+            raise ValueError(
+                f"a region of {size} pixels about row {row}, column {column} does not lie within "
+                f"images of {stack.shape[1]} × {stack.shape[2]}"
+            )
+    if sum(part.size for part in parts or [stack]) > MAX_VALUES:
+        raise ValueError(
+            f"the limit is {MAX_VALUES:,} pixels in a class; give a region of interest"
+        )
+    cropped = np.stack(parts, 1) if parts else np.ascontiguousarray(stack)[:, None]
+    if cropped.dtype.kind not in "iuf":
+        cropped = cropped.astype(float)
+    for part in blocks(len(cropped), max(cropped[:1].size, 1)):
+        if len(bad := np.argwhere(~np.isfinite(cropped[part]))):
+            index = (part.start + int(bad[0, 0]), *map(int, bad[0, 1:]))
+            reason = "is not a finite number (image, region, row, column)"
+            raise BadValue(index, f"{cropped[index]} {reason}")
+    return cropped

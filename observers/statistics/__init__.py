@@ -1,0 +1,1 @@
+"""ROC statistics. Only `cramer_rao` imports PyMC."""
