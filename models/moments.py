@@ -15,6 +15,7 @@ from idealobs.models.measuring import mean_measurer
 from idealobs.models.signals.spots import spot_image
 from idealobs.models.simulation import Simulator
 from idealobs.models.systems.base import System
+from idealobs.models.systems.structures import Blur, Imaging
 from idealobs.models.task import Task
 
 MAX_VALUES = 100_000_000
@@ -69,7 +70,7 @@ def signal_images(task: Task, system: System, spots: np.ndarray) -> np.ndarray:
     """What each spot alone adds to the system's linear output."""
     if len(spots) * np.prod(system.shape) > MAX_VALUES:
         raise ValueError(f"{len(spots):,} possible signals are too many for images this large")
-    if imaging := system.imaging():
+    if imaging := system.structure(Imaging):
         images = imaging.forward(spot_image(spots, task.h0.space.field_of_view or ()))
     else:
         images = mean_measurer(task, system)(spots[:, None])
@@ -113,7 +114,7 @@ class TaskEnsemble(Ensemble):
 
     @property
     def blur_width(self) -> float | None:
-        blur = self.system.blur()
+        blur = self.system.structure(Blur)
         return blur.width if blur else None
 
     def examples(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -12,8 +12,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from idealobs.models.moments import TaskEnsemble
-from idealobs.models.signals.spots import Spot
+from idealobs.models.objects.base import Lumps
 from idealobs.models.systems.base import System
+from idealobs.models.systems.structures import Blur
 from idealobs.models.task import Task
 
 
@@ -71,13 +72,15 @@ def _mean_bump(at: np.ndarray, sd: float, side: int) -> np.ndarray:
 
 
 def is_lumpy(task: Task, system: System | None) -> bool:
-    return bool(task.h0.lumps() and isinstance(task.signal, Spot) and system and system.blur())
+    return bool(
+        task.h0.structure(Lumps) and task.spots is not None and system and system.structure(Blur)
+    )
 
 
 def lumpy_scene(task: Task, system: System) -> Scene:
     system = task.bind(system)
-    lumps, blur = task.h0.lumps(), system.blur()
-    if not (lumps and blur and isinstance(task.signal, Spot)):
+    lumps, blur = task.h0.structure(Lumps), system.structure(Blur)
+    if not (lumps and blur and task.spots is not None):
         raise ValueError("this needs a lumpy background, a spot and a Gaussian blur")
     level, variance = lumps.offset * blur.magnitude, lumps.width**2 + blur.width**2
     peak = lumps.magnitude * blur.magnitude * lumps.width**2 / variance

@@ -1,5 +1,6 @@
 """A binary task: which of two populations did this object come from?"""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -12,8 +13,10 @@ from pytensor.tensor import TensorVariable
 
 from idealobs.models._core.floats import in_float64
 from idealobs.models.objects.base import ObjectModel
+from idealobs.models.signals.amplitude import Line
 from idealobs.models.signals.base import FixedSignal, Signal, WithSignal
 from idealobs.models.signals.contrast_agents import WithoutAgents, new_agents
+from idealobs.models.signals.spots import Spot
 from idealobs.models.systems.base import System
 from idealobs.models.zoo import entries, entry_class
 
@@ -88,13 +91,38 @@ class Task:
         return None
 
     @property
+    def known_signal(self) -> bool:
+        """Whether H1 is H0 plus a signal that is known exactly."""
+        return isinstance(self.signal, FixedSignal) and not self.signal.uncertain
+
+    @property
+    def spots(self) -> np.ndarray | None:
+        """Rows of (row, column, width, magnitude), if the signal is one of such equally likely
+        Gaussian spots."""
+        listed = isinstance(signal := self.signal, Spot) and not signal.uncertain
+        return signal.spots if listed else None  # type: ignore[union-attr]
+
+    @property
+    def line(self) -> Line | None:
+        """The signal as a point or a random place on a line, if it has that structure."""
+        signal = self.signal
+        return signal.line(self.variables) if signal and not signal.uncertain else None
+
+    def mapped(self, change: Callable[[ObjectModel], ObjectModel]) -> "Task":
+        """The same task with its background changed, or each of its two classes."""
+        if self.signal:
+            background = change(self.background)
+            same = background is self.background
+            return self if same else Task.detection(background, self.signal, self.goal)
+        h0, h1 = map(change, self.populations)
+        return self if h0 is self.h0 and h1 is self.h1 else Task(h0, h1, self.goal)
+
+    @property
     def refit_count(self) -> int:
         return max(self.background.refit_count, self.h1.refit_count)
 
     def refitted(self, number: int) -> "Task":
-        if self.signal:
-            return Task.detection(self.background.refitted(number), self.signal, self.goal)
-        return Task(self.h0.refitted(number), self.h1.refitted(number))
+        return self.mapped(lambda population: population.refitted(number))
 
     @property
     def signal_variables(self) -> tuple[str, ...]:
@@ -108,14 +136,7 @@ class Task:
     @cached_property
     def resolved(self) -> "Task":
         """With each population as it was fitted."""
-        if self.signal:
-            background = self.background.resolved()
-            return (
-                self
-                if background is self.background
-                else Task.detection(background, self.signal, self.goal)
-            )
-        return Task(self.h0.resolved(), self.h1.resolved())
+        return self.mapped(lambda population: population.resolved())
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -12,11 +12,10 @@ from idealobs.inference.fields.evidence import is_field_task
 from idealobs.inference.mixture.closed_form import plain_mixture
 from idealobs.inference.mixture.density import has_density
 from idealobs.inference.mixture.evidence import MAX_VARIABLES
-from idealobs.models.objects.base import MAX_LATENT
+from idealobs.models.objects.base import MAX_LATENT, Fields
+from idealobs.models.objects.components import Components
 from idealobs.models.scene import is_lumpy
-from idealobs.models.signals.base import FixedSignal
-from idealobs.models.signals.spots import Spot
-from idealobs.models.systems.noise import GaussianNoise
+from idealobs.models.systems.structures import Blur, LinearGaussian, Monotone
 from idealobs.models.task import Task
 from idealobs.observers.learned.training import Training
 from idealobs.observers.linear.channels import Channels, SvdChannels
@@ -95,11 +94,13 @@ class Observer:
 
 COMPONENTS = Need(
     "populations of normal components",
-    lambda task, _: all(population.components() for population in task.populations),
+    lambda task, _: all(population.structure(Components) for population in task.populations),
 )
 NO_AMPLITUDE = Need(
     "normal components with a known or normal signal",
-    lambda task, _: all((c := p.components()) and not c.amplitude for p in task.populations),
+    lambda task, _: all(
+        (c := p.structure(Components)) and not c.amplitude for p in task.populations
+    ),
 )
 PLAIN = Need(
     "untruncated Gaussian mixtures under both hypotheses",
@@ -113,7 +114,7 @@ DENSITIES = Need(
     "populations with a density", lambda task, _: all(map(has_density, task.populations))
 )
 EXPLICIT = Need("a likelihood without hidden variables", lambda _, system: system.explicit)
-MONOTONE = Need("a linear or spectral system", lambda _, system: system.monotone)
+MONOTONE = Need("a linear or spectral system", lambda _, system: bool(system.structure(Monotone)))
 NO_AGENTS = Need("a signal made of the background's materials", lambda task, _: not task.agents)
 AGENTS = Need(
     "a signal with a material that the background lacks", lambda task, _: bool(task.agents)
@@ -121,24 +122,24 @@ AGENTS = Need(
 FEW_VARIABLES = Need(
     f"at most {MAX_VARIABLES} variables", lambda task, _: len(task.variables) <= MAX_VARIABLES
 )
-LINEAR = Need("a linear system", lambda _, system: system.linear_gaussian() is not None)
+LINEAR = Need("a linear system", lambda _, system: system.structure(LinearGaussian) is not None)
 SIGNAL = Need("a background and a signal", lambda task, _: task.signal is not None)
-KNOWN_SIGNAL = Need("a known signal", lambda task, _: isinstance(task.signal, FixedSignal))
+KNOWN_SIGNAL = Need("a known signal", lambda task, _: task.known_signal)
 NO_GOAL = Need("nothing to estimate", lambda task, _: task.goal is None)
-LINE = Need(
-    "a signal along a line", lambda task, _: bool(task.signal and task.signal.line(task.variables))
-)
+LINE = Need("a signal along a line", lambda task, _: bool(task.line))
 NOISE_LAW = Need("a blur or a linear operator", lambda _, system: system.noise_law() is not None)
-SPOT = Need("a spot in an image", lambda task, _: isinstance(task.signal, Spot))
+SPOT = Need("a spot in an image", lambda task, _: task.spots is not None)
 LUMPY = Need("a lumpy background seen through a Gaussian blur", is_lumpy)
-BLUR = Need("a Gaussian blur", lambda _, system: system.blur() is not None)
+BLUR = Need("a Gaussian blur", lambda _, system: system.structure(Blur) is not None)
 MOMENTS = Need(
     "a spot, seen through a blur or in one Gaussian field with Gaussian noise", has_moments
 )
 FIELDS = Need(
     "Gaussian fields with Gaussian noise, or a known signal and transmission noise", is_field_task
 )
-ONE_FIELD = Need("one field", lambda task, _: len(getattr(task.h0.fields(), "weights", ())) == 1)
+ONE_FIELD = Need(
+    "one field", lambda task, _: len(getattr(task.h0.structure(Fields), "weights", ())) == 1
+)
 GAUSSIAN_NOISE = Need(
-    "Gaussian noise", lambda _, system: isinstance(system.noise_law(), GaussianNoise)
+    "Gaussian noise", lambda _, system: bool((n := system.noise_law()) and n.gaussian)
 )

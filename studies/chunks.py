@@ -9,7 +9,6 @@ import numpy as np
 import xarray as xr
 
 from idealobs.models._core.parts import is_ours
-from idealobs.models.signals.spots import Spot
 from idealobs.models.simulation import Simulator, object_values
 from idealobs.models.task import Task
 from idealobs.observers.catalogue import choose_method, observer_named
@@ -77,8 +76,7 @@ class Work:
 
     @property
     def _candidates(self) -> tuple[int, ...]:
-        signal = self.study.task.signal
-        return signal.spots.shape if isinstance(signal, Spot) else ()
+        return () if (spots := self.study.task.spots) is None else spots.shape
 
     @cached_property
     def parts(self) -> dict["Work", list[int]]:

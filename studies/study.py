@@ -14,6 +14,7 @@ from idealobs.models._core.parameters import Entry
 from idealobs.models._core.parts import class_path, described, is_ours, own_parts
 from idealobs.models.simulation import MAX_CASES
 from idealobs.models.systems.base import System
+from idealobs.models.systems.structures import OneRay
 from idealobs.models.task import Task
 from idealobs.models.xray.dose import Dose
 from idealobs.models.zoo import entry_name
@@ -111,6 +112,11 @@ class Study(Entry):
                 )
                 ready[name].check()
         return ready
+
+    @property
+    def rays(self) -> dict[str, OneRay]:
+        """Those of the systems that send X-rays along one ray."""
+        return {name: ray for name, s in self.imaging.items() if (ray := s.structure(OneRay))}
 
     @property
     def scores(self) -> int:

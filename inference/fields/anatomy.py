@@ -8,10 +8,11 @@ import numpy as np
 
 from idealobs.inference.fields.component import Component
 from idealobs.inference.fields.evidence import FieldEvidence, is_field_task
-from idealobs.models.objects.base import ObjectModel
+from idealobs.models.objects.base import Anatomy, Fields, ObjectModel
 from idealobs.models.objects.field_fit import FLOOR
-from idealobs.models.objects.gaussian_fields import FieldMixture, filtered
-from idealobs.models.systems.base import Imaging, System
+from idealobs.models.objects.gaussian_fields import filtered
+from idealobs.models.systems.base import System
+from idealobs.models.systems.structures import Imaging
 from idealobs.models.task import Task
 
 
@@ -61,12 +62,11 @@ class AnatomyComponent(Component):
 
 
 def modes_of(population: ObjectModel) -> np.ndarray | None:
-    return population.anatomy() if isinstance(population, FieldMixture) else None
+    return anatomy.modes if (anatomy := population.structure(Anatomy)) else None
 
 
 def without_modes(task: Task) -> Task:
-    h0, h1 = (p.stationary() if isinstance(p, FieldMixture) else p for p in task.populations)
-    return Task.detection(h0, task.signal, task.goal) if task.signal else Task(h0, h1)
+    return task.mapped(lambda p: a.stationary if (a := p.structure(Anatomy)) else p)
 
 
 def is_anatomy_task(task: Task, system: System | None) -> bool:
@@ -79,13 +79,16 @@ class AnatomyEvidence(FieldEvidence):
 
     def __init__(self, task: Task, system: System) -> None:
         super().__init__(without_modes(task), task.bind(system))
-        imaging, owners = self.system.imaging(), (task.h0, task.h0 if task.signal else task.h1)
+        imaging, owners = (
+            self.system.structure(Imaging),
+            (task.h0, task.h0 if task.signal else task.h1),
+        )
         for truth, (owner, population) in enumerate(
             zip(owners, self.task.populations, strict=True)
         ):
             if (
                 imaging
-                and (fields := population.fields())
+                and (fields := population.structure(Fields))
                 and (modes := modes_of(owner)) is not None
             ):
                 shared = truth and task.signal

@@ -8,7 +8,7 @@ from idealobs.inference.fields.solver import Precision, inner
 from idealobs.models._core.random_streams import stream
 from idealobs.models._core.threads import in_threads
 from idealobs.models.objects.gaussian_fields import filtered
-from idealobs.models.systems.base import Imaging
+from idealobs.models.systems.structures import Imaging
 
 VALUES_AT_ONCE = 2**18
 NEWTON_GAIN = 1e-4

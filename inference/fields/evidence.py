@@ -23,9 +23,9 @@ from idealobs.models._core.random_streams import case_stream, stream
 from idealobs.models._core.threads import in_threads
 from idealobs.models.custom.declarations import as_in_graph
 from idealobs.models.moments import signal_images, spot_templates
-from idealobs.models.signals.spots import Spot
+from idealobs.models.objects.base import Fields
 from idealobs.models.systems.base import System
-from idealobs.models.systems.noise import GaussianNoise, Transmission
+from idealobs.models.systems.structures import Imaging
 from idealobs.models.task import Task
 
 TOLERANCE = 0.05
@@ -35,11 +35,11 @@ UNCANCELLED = 0.2  # this much of the omitted terms counts as error even where t
 
 
 def is_field_task(task: Task, system: System | None) -> bool:
-    if not (system and (imaging := system.imaging()) and task.h0.fields()):
+    if not (system and (imaging := system.structure(Imaging)) and task.h0.structure(Fields)):
         return False
-    if isinstance(imaging.noise, GaussianNoise) and isinstance(task.signal, Spot):
+    if imaging.noise.gaussian and task.spots is not None:
         return True
-    return bool(task.h1.fields()) and isinstance(imaging.noise, GaussianNoise | Transmission)
+    return bool(task.h1.structure(Fields)) and imaging.noise.smooth
 
 
 class FieldEvidence:
@@ -52,7 +52,11 @@ class FieldEvidence:
 
     def __init__(self, task: Task, system: System) -> None:
         self.task, self.system = task, _ = as_in_graph(task, system)
-        imaging, h0, h1 = self.system.imaging(), task.h0.fields(), task.h1.fields()
+        imaging, h0, h1 = (
+            self.system.structure(Imaging),
+            task.h0.structure(Fields),
+            task.h1.structure(Fields),
+        )
         if not (imaging and h0 and is_field_task(task, self.system)):
             raise ValueError(
                 "this needs Gaussian fields, and an operator with Gaussian or transmission noise"
@@ -62,7 +66,7 @@ class FieldEvidence:
         if h1:
             alike = self.components[0] if task.signal else [None] * len(h1.weights)
             self.components[1] = [Component(imaging, *p) for p in zip(*h1[1:], alike, strict=True)]
-        self.linear = isinstance(task.signal, Spot) and not imaging.noise.depends_on_mean
+        self.linear = task.spots is not None and not imaging.noise.depends_on_mean
 
     @cached_property
     def templates(self) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -10,7 +10,7 @@ from scipy.linalg import eigh_tridiagonal
 
 from idealobs.models._core.random_streams import stream
 from idealobs.models.objects.gaussian_fields import filtered
-from idealobs.models.systems.base import Imaging
+from idealobs.models.systems.structures import Imaging
 
 MAX_ITERATIONS = 20_000
 DIAGONAL_PROBES = 32

@@ -42,11 +42,7 @@ class CorrectedLaplace:
 
     def __init__(self, task: Task, system: System) -> None:
         self.task, self.system = task, _ = as_in_graph(task, system)
-        if (
-            task.goal
-            and len(task.signal_support()) > 1
-            and not (task.signal and task.signal.line(task.variables))
-        ):
+        if task.goal and len(task.signal_support()) > 1 and not (task.line):
             raise ValueError("estimation by importance sampling needs a signal along a line")
         self.joints = [Joint(population, self.system) for population in task.populations]
         for joint in self.joints:
@@ -118,7 +114,7 @@ class CorrectedLaplace:
 
     def _chances(self, y: np.ndarray, estimate: Estimate, seed: int) -> np.ndarray:
         """The posterior of the signal's amplitude under H1."""
-        line = self.task.signal and self.task.signal.line(self.task.variables)
+        line = self.task.line
         if not (line and line.amplitude and estimate.proposal):
             return line.chances() if line else np.ones(1)
         integral = Integral(self.joints[1], y, TOLERANCE, case_stream(seed, "signal", y))

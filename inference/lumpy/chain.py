@@ -18,7 +18,6 @@ from idealobs.inference.lumpy.likelihoods.poisson import count_image
 from idealobs.inference.lumpy.likelihoods.search import search_image
 from idealobs.models.objects.lumpy import LAST_SLOT
 from idealobs.models.scene import Scene
-from idealobs.models.systems.noise import GaussianNoise
 
 HOTTEST = 8.0  # a lump's SNR² on the last rung, where lumps come and go freely
 RUNG_SPACING = 1.4  # in log β, times √lumps
@@ -84,10 +83,10 @@ def whole_image(scene: Scene) -> Callable[[np.ndarray], Start]:
     """The function from an image to its likelihood."""
     noise = scene.noise
     if len(scene.signals) > 1:
-        if not isinstance(noise, GaussianNoise):
+        if not noise.gaussian:
             raise ValueError("a signal that is not known exactly needs Gaussian noise")
         return search_image(scene, noise.sd)
-    return white_image(scene, noise.sd) if isinstance(noise, GaussianNoise) else count_image(scene)
+    return white_image(scene, noise.sd) if noise.gaussian else count_image(scene)
 
 
 def _first_ladder(scene: Scene, lumps: float) -> tuple[np.ndarray, float]:
@@ -106,7 +105,7 @@ def sweep_operations(scene: Scene, channels: int = 0) -> float:
     lumps, (rows, columns) = max(scene.mean_lumps, 1), scene.shape
     if channels:
         step = channels * (lumps + 20)
-    elif isinstance(scene.noise, GaussianNoise):
+    elif scene.noise.gaussian:
         step = 20 * (lumps + 20)
     else:  # the whole image is made again, from the rows that each lump reaches
         step = columns * (10 * rows + lumps * min(8 * scene.lump_sd, rows))

@@ -10,8 +10,8 @@ from pymc.util import get_random_generator
 from idealobs.inference.lumpy.chain import Chain, tempered_chain, whole_image
 from idealobs.models._core.floats import in_float64
 from idealobs.models.custom.declarations import as_in_graph
+from idealobs.models.objects.base import Lumps
 from idealobs.models.scene import lumpy_scene
-from idealobs.models.signals.base import FixedSignal
 from idealobs.models.systems.base import System
 from idealobs.models.task import MEASURED, Task
 
@@ -73,9 +73,7 @@ class LumpyStep(BlockedStep):
 @in_float64
 def _same(model: pm.Model, task: Task, system: System, hypothesis: int) -> bool:
     """The chain works from the task and system, so the model must not say anything else."""
-    if MEASURED not in model.named_vars or not (
-        task.h0.lumps() and isinstance(task.signal, FixedSignal)
-    ):
+    if MEASURED not in model.named_vars or not (task.h0.structure(Lumps) and task.known_signal):
         return False
     expected = task.model(system, model[MEASURED].get_value(), hypothesis)
     point, own = expected.initial_point(), model.initial_point()

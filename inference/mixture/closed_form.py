@@ -12,11 +12,12 @@ from idealobs.models.custom.declarations import as_in_graph
 from idealobs.models.objects.base import ObjectModel
 from idealobs.models.objects.components import Components
 from idealobs.models.systems.base import System
+from idealobs.models.systems.structures import LinearGaussian
 from idealobs.models.task import Task
 
 
 def plain_mixture(population: ObjectModel) -> Components | None:
-    parts = population.components()
+    parts = population.structure(Components)
     return parts if parts and parts.plain else None
 
 
@@ -41,7 +42,7 @@ def closed_form(
     """
     task, system = as_in_graph(task, system)
     populations = [parts for p in task.populations if (parts := plain_mixture(p)) is not None]
-    if len(populations) < 2 or (linear := system.linear_gaussian()) is None:
+    if len(populations) < 2 or (linear := system.structure(LinearGaussian)) is None:
         raise ValueError("the closed form needs Gaussian mixtures and a linear-Gaussian system")
     measured, (response, noise) = system.checked(y), linear
     spreads = [response @ parts.covariances @ response.T + noise for parts in populations]

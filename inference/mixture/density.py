@@ -19,7 +19,7 @@ from idealobs.models._core.vectorize import row_function
 from idealobs.models.objects.base import ObjectModel
 from idealobs.models.objects.components import Components
 from idealobs.models.signals.amplitude import Line
-from idealobs.models.signals.base import WithSignal
+from idealobs.models.signals.base import AlongLine
 
 NODES = (20, 32)
 PANELS = (2, 4, 16, 64, 512)  # of a composite rule, for a density of unknown shape
@@ -31,25 +31,21 @@ type Density = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # x → lo
 
 @in_float64
 def has_density(population: ObjectModel) -> bool:
-    if population.components() or population.space.field_of_view:
+    if population.structure(Components) or population.space.field_of_view:
         return not population.space.field_of_view
-    if isinstance(population, WithSignal):
-        return bool(population.signal.line(population.variables)) and has_density(
-            population.background
-        )
+    if shifted := population.structure(AlongLine):
+        return has_density(shifted.background)
     return population.log_p(pt.vector(shape=(len(population.variables),))) is not None
 
 
 @in_float64
 def population_density(population: ObjectModel) -> Density:
-    if parts := population.components():
+    if parts := population.structure(Components):
         return partial(component_log_density, parts)
     if not has_density(population):
         raise ValueError("the population has no density to evaluate")
-    if isinstance(population, WithSignal) and (
-        line := population.signal.line(population.variables)
-    ):
-        return partial(_along_line, population_density(population.background), line)
+    if shifted := population.structure(AlongLine):
+        return partial(_along_line, population_density(shifted.background), shifted.line)
     x = pt.vector(shape=(len(population.variables),))
     log_p = row_function([x], population.log_p(x))
     return lambda x: (np.nan_to_num(log_p(x), nan=-np.inf, neginf=-np.inf), np.zeros(len(x)))

@@ -30,8 +30,9 @@ from idealobs.models._core.recent import for_same_objects
 from idealobs.models.custom.declarations import as_in_graph
 from idealobs.models.measuring import Measurer
 from idealobs.models.objects.components import Components
-from idealobs.models.signals.base import WithSignal
+from idealobs.models.signals.base import AlongLine
 from idealobs.models.systems.base import System
+from idealobs.models.systems.structures import Monotone
 from idealobs.models.task import Task
 
 TOLERANCE = 0.01
@@ -75,16 +76,17 @@ class _Engine:
     def __init__(self, task: Task, system: System) -> None:
         self.task, self.system = as_in_graph(task, system)
         self.populations = _populations(self.task)
-        if not self.system.monotone:
+        if (monotone := self.system.structure(Monotone)) is None:
             raise ValueError("per-component Laplace needs a linear or spectral system")
+        self.ceiling = monotone.ceiling
         self.broad, self.priors = envelope(self.populations), [*map(Prior.of, self.populations)]
         signals = Measurer(self.task, self.system).mean_and_sd
         self.folds = [Folds(signals, parts, self.broad) for parts in self.populations]
         self.hidden = np.array([folds.hidden_from_one_fit for folds in self.folds])
         self.full = self.quick = log_likelihood(self.system)
         if self.hidden.max() < NEAR_FOLD:
-            self.quick = shortcut(self.system, self.populations)
-        self.line = task.signal.line(task.variables) if task.goal and task.signal else None
+            self.quick = shortcut(monotone, self.populations)
+        self.line = task.line if task.goal else None
 
     @cached_property
     def general(self) -> CorrectedLaplace:
@@ -98,7 +100,7 @@ class _Cases:
     """Making one finds each case's two log evidences, `log_z`, and the `error` of their ratio."""
 
     def __init__(self, engine: _Engine, y: np.ndarray, tolerance: float) -> None:
-        self.engine, self.y, self.ceiling = engine, y, engine.system.likelihood_ceiling(y)
+        self.engine, self.y, self.ceiling = engine, y, engine.ceiling(y)
         allowance, full, quick = SHORTCUT_SHARE * tolerance, engine.full, engine.quick
         self.tolerance, self.effort = tolerance - allowance, np.zeros(len(y), np.int8)
         self.chances = engine.line and np.empty((len(y), len(engine.line.grid)))
@@ -154,9 +156,9 @@ class _Cases:
 
 
 def _populations(task: Task) -> list[Components]:
-    h0, h1 = (population.components() for population in task.populations)
-    if task.goal and isinstance(task.h1, WithSignal):
-        h1 = task.h1.components(merged=False)
+    h0, h1 = (population.structure(Components) for population in task.populations)
+    if task.goal and (shifted := task.h1.structure(AlongLine)):
+        h1 = shifted.with_amplitude()
     if not (h0 and h1) or len(task.variables) > MAX_VARIABLES:
         raise ValueError(
             f"per-component Laplace needs normal components in at most {MAX_VARIABLES} variables"

@@ -11,13 +11,13 @@ from jax.tree_util import Partial
 from idealobs.inference._jax.batches import CPU_BATCH, map_batches
 from idealobs.inference._jax.compile import log_likelihood
 from idealobs.models.objects.components import Components
-from idealobs.models.systems.base import System
+from idealobs.models.systems.structures import Monotone
 
 OBJECTS = 256  # from each population
 REACH = 6.0  # in SDs
 
 
-def shortcut(system: System, populations: list[Components]) -> Partial:
+def shortcut(system: Monotone, populations: list[Components]) -> Partial:
     """The log likelihood, made to hold well beyond any object that the populations give."""
     rng, objects = np.random.default_rng(0), []
     for parts in populations:

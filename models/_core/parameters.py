@@ -98,6 +98,19 @@ class Entry(BaseModel):
         found = ((name, inspect.getattr_static(type(self), name, None)) for name in vars(self))
         return {name for name, attribute in found if isinstance(attribute, cached_property)}
 
+    @property
+    def uncertain(self) -> bool:
+        """Whether any parameter, at any depth, is a PyMC variable."""
+        return False
+
+    def structure[T](self, kind: type[T]) -> T | None:
+        """This model as a record of that kind, such as `Lumps`, if it declares one.
+
+        A record holds plain numbers, so a model with an uncertain parameter has none.
+        """
+        declare = getattr(self, kind.declared_by, None)  # type: ignore[attr-defined]
+        return declare() if callable(declare) and not self.uncertain else None
+
     def resolved(self) -> Any:
         """The same model stated as plain arrays, with nothing left to fit or look up."""
         return self

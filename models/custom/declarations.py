@@ -23,7 +23,8 @@ from idealobs.models._core.recent import for_same_objects
 from idealobs.models._core.vectorize import row_function
 from idealobs.models.custom.graph_only import GraphObject, GraphSignal, GraphSystem
 from idealobs.models.measuring import Measurer, object_batch
-from idealobs.models.objects.base import ObjectModel
+from idealobs.models.objects.base import Fields, Lumps, ObjectModel
+from idealobs.models.objects.components import Components
 from idealobs.models.objects.gaussian_fields import FieldMixture, GivenFields
 from idealobs.models.objects.lumpy import Lumpy
 from idealobs.models.objects.truncated import truncated_mixture
@@ -31,6 +32,7 @@ from idealobs.models.signals.base import FixedSignal, Signal
 from idealobs.models.signals.spots import Spot
 from idealobs.models.systems.base import System
 from idealobs.models.systems.blur import GaussianBlur
+from idealobs.models.systems.structures import Blur, Imaging, LinearGaussian, Monotone
 from idealobs.models.task import Task
 
 OBJECTS, IMAGES, SIGNALS = 4096, 8, 400_000  # drawn for a comparison
@@ -88,25 +90,25 @@ class _Mixture(ObjectModel):
         return self.of.variables
 
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
-        parts: Any = self.of.components()
+        parts: Any = self.of.structure(Components)
         return truncated_mixture(name, parts, self.space.dims(name, dims))
 
 
 def object_holds(population: ObjectModel) -> bool:
     """It must have the density of the zoo's model with that structure, or the same draws."""
     twins: list[ObjectModel] = []
-    if parts := population.components():
+    if parts := population.structure(Components):
         if parts.amplitude or parts.agents:
             return False
         twins.append(_Mixture(of=population))
-    if lumps := population.lumps():
+    if lumps := population.structure(Lumps):
         stated: dict[str, Any] = {"mean_lumps": lumps.mean_count, "offset": lumps.offset}
         stated |= {"lump_width": lumps.width, "lump_magnitude": lumps.magnitude}
         stated["size"] = population.space.field_of_view
         twins.append(Lumpy(**stated))
     if isinstance(population, FieldMixture):
         twins.append(GivenFields(**population.textures()._asdict(), modes=population.anatomy()))
-    if fields := population.fields():
+    if fields := population.structure(Fields):
         twins.append(GivenFields(**fields._asdict()))
     log_p = type(population).log_p
     if log_p is not ObjectModel.log_p and is_ours(log_p) and not _inherits(population, "add"):
@@ -155,8 +157,12 @@ def signal_holds(task: Task, signal: Signal) -> bool:
 
 def system_holds(task: Task, system: System) -> bool:
     """Each declared form must give the graph's log likelihood, at some of the task's objects."""
-    linear, blur, imaging = system.linear_gaussian(), system.blur(), system.imaging()
-    if system.monotone and not (linear or _inherits(system, "add", "likelihood_ceiling")):
+    linear, blur, imaging = (
+        system.structure(LinearGaussian),
+        system.structure(Blur),
+        system.structure(Imaging),
+    )
+    if system.structure(Monotone) and not (linear or _inherits(system, "add", "monotone")):
         return False
     if not (linear or blur or imaging):
         return True

@@ -11,7 +11,6 @@ from pytensor.tensor import TensorVariable
 
 from idealobs.models._core.parameters import Entry
 from idealobs.models._core.random_streams import sampler, stream
-from idealobs.models.objects.components import Components
 from idealobs.models.space import Space
 
 MAX_LATENT = 64  # numbers that the general engine integrates over
@@ -26,6 +25,8 @@ class Lumps(NamedTuple):
     magnitude: float
     offset: float
 
+    declared_by = "lumps"  # type: ignore[misc]
+
 
 class Fields(NamedTuple):
     """The structure of a mixture of stationary Gaussian fields. `spectra` has the variance of each
@@ -34,6 +35,18 @@ class Fields(NamedTuple):
     weights: np.ndarray
     means: np.ndarray
     spectra: np.ndarray
+
+    declared_by = "fields"  # type: ignore[misc]
+
+
+class Anatomy(NamedTuple):
+    """The structure of `stationary` fields plus `modes` (mode, row, column) in standard normal
+    amounts."""
+
+    stationary: "ObjectModel"
+    modes: np.ndarray
+
+    declared_by = "with_modes"  # type: ignore[misc]
 
 
 class Fold(NamedTuple):
@@ -71,10 +84,6 @@ class ObjectModel(Entry):
         """Whether its random variables may be few enough for importance sampling."""
         return not self.space.field_of_view
 
-    def fields(self) -> Fields | None:
-        """The population as Gaussian fields, if it has that structure."""
-        return None
-
     def log_p(self, x: TensorVariable) -> TensorVariable | None:
         """The log density at one object, if x is itself a random variable."""
         if self.space.field_of_view:
@@ -82,14 +91,6 @@ class ObjectModel(Entry):
         with pm.Model(model=None) as model:
             variable = self.add()
         return pm.logp(variable, x).sum() if model.free_RVs == [variable] else None
-
-    def components(self) -> Components | None:
-        """The population as normal components, if it has that structure."""
-        return None
-
-    def lumps(self) -> Lumps | None:
-        """The population as a sum of lumps, if it has that structure."""
-        return None
 
     @property
     def refit_count(self) -> int:

@@ -64,6 +64,8 @@ class Components:
     lower: float = -np.inf
     agents: int = 0
 
+    declared_by = "components"
+
     def shifted(self, offset: np.ndarray) -> Self:
         return replace(self, means=self.means + offset, lower=self.lower + offset[self.bounded])
 

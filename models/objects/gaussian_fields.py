@@ -21,7 +21,7 @@ from scipy import fft
 
 from idealobs.models._core.ops import linear_map
 from idealobs.models._core.parameters import AS_DIGEST, Matrices, Vector, from_file, listed
-from idealobs.models.objects.base import Fields, Fold, PixelObject
+from idealobs.models.objects.base import Anatomy, Fields, Fold, PixelObject
 from idealobs.models.objects.field_fit import FOLDS, filtered, fit_fields, fold_numbers
 from idealobs.models.space import MAX_SIDE, Size
 
@@ -51,6 +51,9 @@ class FieldMixture(PixelObject):
 
     def fields(self) -> Fields | None:
         return self.textures() if self.anatomy() is None else None
+
+    def with_modes(self) -> Anatomy | None:
+        return None if (modes := self.anatomy()) is None else Anatomy(self.stationary(), modes)
 
     def stationary(self) -> "GivenFields":
         weights, means, spectra = self.textures()

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -174,24 +174,42 @@ class WithSignal(ObjectModel):
         return known and self.background.few_latents
 
     def fields(self) -> Fields | None:
-        if not ((fields := self.background.fields()) and isinstance(self.signal, FixedSignal)):
+        if not (
+            (fields := self.background.structure(Fields)) and isinstance(self.signal, FixedSignal)
+        ):
             return None
         means = self.signal.combine(
             pt.constant(fields.means), pt.constant(self.signal.value(())), self.space
         )
         return fields._replace(means=means.eval(mode=NUMPY))
 
-    def components(self, merged: bool = True) -> Components | None:
-        """Unless `merged` is false, a normal amplitude becomes part of the covariances."""
-        parts, line = self.background.components(), self.signal.line(self.variables)
-        if parts is None or parts.amplitude is not None or line is None:
+    def along_line(self) -> "AlongLine | None":
+        line = self.signal.line(self.variables)
+        return line and AlongLine(self.background, line)
+
+    def components(self) -> Components | None:
+        """A normal amplitude becomes part of the covariances, where the bound allows."""
+        parts = (shifted := self.along_line()) and shifted.with_amplitude()
+        if not parts or parts.amplitude != StandardNormal():
+            return parts
+        direction = parts.direction
+        if (direction[parts.bounded] and np.isfinite(parts.lower)) or direction[parts.free :].any():
+            return parts
+        covariances = parts.covariances + np.outer(direction, direction)
+        return replace(parts, covariances=covariances, direction=0 * direction, amplitude=None)
+
+
+class AlongLine(NamedTuple):
+    """The structure of a background plus a signal that is a point or a random place on a line."""
+
+    background: ObjectModel
+    line: Line
+
+    declared_by = "along_line"  # type: ignore[misc]
+
+    def with_amplitude(self) -> Components | None:
+        """The background's components, with the signal's amplitude kept apart from them."""
+        if (parts := self.background.structure(Components)) is None or parts.amplitude:
             return None
-        parts, direction = parts.shifted(line.offset), line.direction
-        moves_bound = direction[parts.bounded] and np.isfinite(parts.lower)
-        if (
-            merged
-            and line.amplitude == StandardNormal()
-            and not (moves_bound or direction[parts.free :].any())
-        ):
-            return replace(parts, covariances=parts.covariances + np.outer(direction, direction))
-        return replace(parts, direction=direction, amplitude=line.amplitude)
+        offset, direction, amplitude = self.line
+        return replace(parts.shifted(offset), direction=direction, amplitude=amplitude)

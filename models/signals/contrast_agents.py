@@ -30,7 +30,7 @@ class WithoutAgents(ObjectModel):
         return pm.Deterministic(name, pt.concatenate([tissue, *nothing], -1), dims=labelled)
 
     def components(self) -> Components | None:
-        parts = self.background.components()
+        parts = self.background.structure(Components)
         return parts and parts.with_agents(len(self.agents))
 
 

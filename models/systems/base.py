@@ -1,8 +1,7 @@
 """The interface of an imaging system: the likelihood p(y | x)."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
@@ -14,32 +13,13 @@ from idealobs.models._core.checks import checked_images, checked_rows
 from idealobs.models._core.parameters import Entry
 from idealobs.models.objects.base import ObjectModel
 from idealobs.models.space import QUANTITIES, Space
-from idealobs.models.systems.noise import Noise
-
-
-class Blur(NamedTuple):
-    """The structure of a shift-invariant Gaussian blur, followed by noise in each pixel."""
-
-    width: float
-    magnitude: float
-    noise: Noise
-
-
-class Imaging(NamedTuple):
-    """The structure of a linear operator on stacks of pixel images, followed by noise."""
-
-    forward: Callable[[np.ndarray], np.ndarray]
-    adjoint: Callable[[np.ndarray], np.ndarray]
-    noise: Any
+from idealobs.models.systems.structures import Blur, Imaging
 
 
 class System(Entry):
     """Physical parameters enter the model as `pm.Data`, so one compilation serves all values."""
 
     kinds: ClassVar[tuple[str, ...]] = (QUANTITIES,)  # of the objects that it can image
-    # Whether each measurement's mean rises or falls steadily along each variable, with noise that
-    # is nearly normal or Poisson. A posterior then has one mode, unless it reaches a fold.
-    monotone: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -56,21 +36,9 @@ class System(Entry):
     ) -> TensorVariable:
         """Add y given x to the current PyMC model. `dims` names the leading dimensions of x."""
 
-    def linear_gaussian(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """(H, K) if y ~ N(Hx, K)."""
-        return None
-
-    def blur(self) -> Blur | None:
-        """The system as a Gaussian blur, if it is one."""
-        return None
-
-    def imaging(self) -> Imaging | None:
-        """The system as an operator on pixels, if it is one."""
-        return None
-
     def noise_law(self) -> Any:
         """The noise of a blur or an operator, or None."""
-        structure = self.blur() or self.imaging()
+        structure = self.structure(Blur) or self.structure(Imaging)
         return structure and structure.noise
 
     def given(self, population: ObjectModel) -> Self:
@@ -93,20 +61,9 @@ class System(Entry):
     def check_flux(self, population: ObjectModel) -> None:
         """Raise if the noise law is not that of the physics, for what these objects let through."""
 
-    def likelihood_ceiling(self, y: np.ndarray) -> np.ndarray:
-        """For each case, a log likelihood that no object exceeds. A `monotone` system has one."""
-        raise NotImplementedError
-
     def at_dose(self, factor: float) -> Self:
         """This system with `factor` times the photons."""
         raise ValueError(f"a {type(self).__name__} system has no dose to change")
-
-    def near(self, objects: np.ndarray) -> "System":
-        """A system that is quicker to evaluate, and has this one's likelihood around these objects.
-
-        Whoever uses it checks, case by case, that the two agree.
-        """
-        return self
 
     def smoothed(self) -> Self:
         """Nearly this system, with any steps in how it depends on its parameters made ramps."""

@@ -11,8 +11,9 @@ from pytensor.tensor import TensorVariable
 from scipy.special import erf
 
 from idealobs.models.space import BLOBS, FIELD, PIXELS, Size, Space
-from idealobs.models.systems.base import Blur, Imaging, System
+from idealobs.models.systems.base import System
 from idealobs.models.systems.noise import Noise
+from idealobs.models.systems.structures import Blur, Imaging
 
 
 def _spread(side: int, width: Any, erf: Any) -> Any:

@@ -10,6 +10,7 @@ from pytensor.tensor import TensorVariable
 from idealobs.models._core.parameters import Matrix
 from idealobs.models.space import Space
 from idealobs.models.systems.base import System
+from idealobs.models.systems.structures import LinearGaussian, Monotone
 
 
 class Linear(System):
@@ -18,8 +19,6 @@ class Linear(System):
     H is `matrix`, with a row for each measurement, or [[cos θ, sin θ]] for θ = `angle_deg`: the
     one-pixel detector of Xu and Noo's toy problem.
     """
-
-    monotone = True
 
     matrix: Matrix | None = None
     angle_deg: float | None = None
@@ -59,8 +58,9 @@ class Linear(System):
             name, x @ response.T, noise_sd, observed=observed, dims=self._dims(name, dims)
         )
 
-    def likelihood_ceiling(self, y: np.ndarray) -> np.ndarray:
-        return np.full(len(y), -np.linalg.slogdet(2 * np.pi * self.linear_gaussian()[1])[1] / 2)
+    def linear_gaussian(self) -> LinearGaussian:
+        return LinearGaussian(self.response, self.noise_sd**2 * np.eye(len(self.response)))
 
-    def linear_gaussian(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.response, self.noise_sd**2 * np.eye(len(self.response))
+    def monotone(self) -> Monotone:
+        peak = -np.linalg.slogdet(2 * np.pi * self.linear_gaussian().covariance)[1] / 2
+        return Monotone(lambda y: np.full(len(y), peak), lambda objects: self)

@@ -17,6 +17,9 @@ from idealobs.models.systems.poisson import Counts, check_counts
 
 
 class NoiseModel(Entry):
+    gaussian: ClassVar[bool] = False  # normal about its input, with an `sd` that is fixed
+    smooth: ClassVar[bool] = False  # it has the `slopes` that Newton's method needs
+
     def at_dose(self, factor: float) -> Self:
         raise ValueError("this noise has no dose to change")
 
@@ -34,6 +37,7 @@ class Beam(NoiseModel):
 class GaussianNoise(NoiseModel):
     model: Literal["gaussian"] = "gaussian"
     depends_on_mean: ClassVar[bool] = False
+    gaussian = smooth = True
     sd: PositiveFloat
 
     def add(self, name: str, mean: TensorVariable, **options: Any) -> TensorVariable:
@@ -81,6 +85,7 @@ class Transmission(Beam):
     model, which has the variance of a count plus electronic noise."""
 
     model: Literal["transmission"] = "transmission"
+    smooth = True
     depends_on_mean: ClassVar[bool] = True
 
     def add(self, name: str, line: TensorVariable, **options: Any) -> TensorVariable:

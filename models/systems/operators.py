@@ -25,9 +25,10 @@ from idealobs.models._core.parameters import checksum, path_from, read_named_fil
 from idealobs.models._core.random_streams import stream
 from idealobs.models.objects.base import ObjectModel, PixelObject
 from idealobs.models.space import PIXELS, Size, Space
-from idealobs.models.systems.base import Imaging, System
+from idealobs.models.systems.base import System
 from idealobs.models.systems.noise import AnyNoise, Beam, LogTransmission
 from idealobs.models.systems.projection import line_integrals
+from idealobs.models.systems.structures import Imaging
 
 MAX_MEASUREMENTS = 2**20
 

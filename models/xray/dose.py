@@ -9,21 +9,13 @@ from idealobs.models._core.parameters import Entry
 from idealobs.models.simulation import Simulator
 from idealobs.models.systems.base import System
 from idealobs.models.task import Task
-from idealobs.models.xray.attenuation import NANOJOULES_PER_KEV
 from idealobs.models.xray.spectral import Spectral
 
 PATIENTS = 4096  # objects over which the energy imparted is averaged
 
 
-def imparted_nj_per_photon(task: Task, system: Spectral) -> np.ndarray:
-    """For each exposure, the mean over H0 of the energy that the ray loses in the patient.
-
-    Scatter that leaves the patient is counted as imparted, so this is an upper bound.
-    """
-    x = Simulator(task, [], 0, "dose").draw(0, 0, PATIENTS).x
-    lost_kev = system.energy_kev * (1 - np.exp(-np.maximum(x @ system.mu, 0)).mean(0))
-    shapes = [system.on_grid(output.scaled_to(1)) for output in system.outputs]
-    return NANOJOULES_PER_KEV * (shapes @ lost_kev)
+def dosed_patients(task: Task) -> np.ndarray:
+    return Simulator(task, [], 0, "dose").draw(0, 0, PATIENTS).x
 
 
 class Dose(Entry):
@@ -54,7 +46,8 @@ class Dose(Entry):
         if self.air_kerma_ugy:
             amounts = [{"air_kerma_ugy": share * self.air_kerma_ugy} for share in shares]
         else:
-            photons = shares * self.energy_imparted_nj / imparted_nj_per_photon(task, system)
+            each = system.imparted_nj_per_photon(dosed_patients(task))
+            photons = shares * self.energy_imparted_nj / each
             amounts = [{"photons": count} for count in photons]
         pairs = zip(system.exposures, amounts, strict=True)
         return system.changed(exposures=[exposure.giving(**amount) for exposure, amount in pairs])

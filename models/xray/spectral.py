@@ -1,5 +1,6 @@
 """Polychromatic X-ray transmission along one ray."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any, Self
 
@@ -15,8 +16,10 @@ from idealobs.models._core.recent import for_same_objects
 from idealobs.models.objects.base import ObjectModel
 from idealobs.models.space import QUANTITY, Space
 from idealobs.models.systems.base import System
+from idealobs.models.systems.structures import Monotone, OneRay
 from idealobs.models.xray._energy_quadrature import EnergyRule, energy_rule
 from idealobs.models.xray.attenuation import (
+    NANOJOULES_PER_KEV,
     Attenuation,
     Layers,
     air_kerma_ugy_mm2,
@@ -42,8 +45,6 @@ class Spectral(System):
     >>> Spectral(exposures=[Exposure(kvp=80, filters_mm={"Al": 2.5}, photons=2e6)]).coords
     {'measurement': ('exposure 1',)}
     """
-
-    monotone = True
 
     exposures: Annotated[tuple[Exposure, ...], Field(min_length=1, max_length=MAX_EXPOSURES)]
     detector: Detector = PhotonCounting()
@@ -94,7 +95,38 @@ class Spectral(System):
     def _weights(self, in_air: np.ndarray) -> np.ndarray:
         return np.matvec(self._rule.interpolation, in_air) if self._rule else self._at_nodes(in_air)
 
-    def near(self, objects: np.ndarray) -> Self:
+    def monotone(self) -> Monotone:
+        return Monotone(self._ceiling, self._quick)
+
+    def one_ray(self) -> OneRay:
+        return OneRay(self.beams, [e.thresholds_kev for e in self.exposures], self.costs)
+
+    def imparted_nj_per_photon(self, objects: np.ndarray) -> np.ndarray:
+        """For each exposure, the mean energy that the ray loses in these objects.
+
+        Scatter that leaves the patient is counted as imparted, so this is an upper bound.
+        """
+        lost_kev = self.energy_kev * (1 - np.exp(-np.maximum(objects @ self.mu, 0)).mean(0))
+        shapes = [self.on_grid(output.scaled_to(1)) for output in self.outputs]
+        return NANOJOULES_PER_KEV * (shapes @ lost_kev)
+
+    def costs(self, objects: np.ndarray) -> list[dict[str, float]]:
+        """An amount that cannot be known is NaN. `fewest_integrated` is the median number of
+        photons in an integrating detector's faintest measurement."""
+        rows, imparted, fewest = [], self.imparted_nj_per_photon(objects), np.nan
+        if isinstance(self.detector, EnergyIntegrating):
+            fewest = np.median(self.recorded(objects), 0).min()
+        for index, beam in enumerate(self.beams):
+            photons, row = beam.photons.sum(), {"mean_energy_kev": beam.mean_energy_kev}
+            for unit in "photons", "mas", "air_kerma_ugy":
+                row[unit] = np.nan
+                with suppress(ValueError):
+                    row[unit] = photons / self.photons_per(unit, index)
+            row |= {"energy_imparted_nj": photons * imparted[index], "fewest_integrated": fewest}
+            rows.append(row)
+        return rows
+
+    def _quick(self, objects: np.ndarray) -> Self:
         if (key := objects.tobytes()) not in self._near:
             short = self.model_copy()
             short._rule = energy_rule(self.spectra, self.mu, objects)
@@ -194,7 +226,7 @@ class Spectral(System):
         self.detector.check(values)
         return values
 
-    def likelihood_ceiling(self, y: np.ndarray) -> np.ndarray:
+    def _ceiling(self, y: np.ndarray) -> np.ndarray:
         return -np.log(np.maximum(2 * np.pi * self.detector.least_variance(y), 1)).sum(1) / 2
 
     def recorded(self, x: np.ndarray, power: int = 0) -> np.ndarray:

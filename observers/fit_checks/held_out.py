@@ -16,7 +16,7 @@ from scipy.special import logsumexp, stdtrit
 from idealobs.models._core.random_streams import stream
 from idealobs.models.measuring import Measurer
 from idealobs.models.objects.base import Fold, ObjectModel
-from idealobs.models.signals.spots import Spot, spot_image
+from idealobs.models.signals.spots import spot_image
 from idealobs.models.simulation import Simulator
 from idealobs.models.systems.base import System
 from idealobs.models.task import Task
@@ -129,7 +129,7 @@ class _Trial:
         """From the training objects' sample covariance and the noise's, by Woodbury's identity."""
         most = max(2, min(1000, VALUES // int(np.prod(self.system.shape))))
         signal, parameters, classes = self.task.signal, self.measure.parameters, []
-        for truth, fold in enumerate(self.folds[: 1 if isinstance(signal, Spot) else 2]):
+        for truth, fold in enumerate(self.folds[: 1 if self.task.spots is not None else 2]):
             if fold and not (truth and signal):
                 step = -(-sum(map(len, fold.training)) // most)
                 classes.append(np.concatenate([part[::step] for part in fold.training]))
@@ -139,7 +139,7 @@ class _Trial:
         centre, at_usual = means[0].mean(0), parameters(usual[None])
         scale = np.sqrt(np.ravel(self.measure.law.information(*at_usual)[0]))
         signals = (means[-1].mean(0) - centre)[None]
-        if isinstance(signal, Spot):
+        if self.task.spots is not None:
             signals = parameters(usual + spot_image(signal.spots, usual.shape))[0] - at_usual[0]
             signals = signals.reshape(len(signals), -1)
         rows = np.concatenate([m - m.mean(0) for m in means]) * scale

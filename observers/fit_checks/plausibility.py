@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from idealobs.models.custom.declarations import as_in_graph
-from idealobs.models.objects.base import ObjectModel
+from idealobs.models.objects.base import Fields, ObjectModel
 from idealobs.models.objects.gaussian_fields import GivenFields
 from idealobs.models.simulation import Simulator
 from idealobs.models.systems.base import System
@@ -100,13 +100,8 @@ def _evenly_mixed(task: Task) -> Task:
     """So that a rare texture is among the simulated images."""
 
     def even(population: ObjectModel) -> ObjectModel:
-        if not (fields := population.fields()) or len(fields.weights) == 1:
+        if not (fields := population.structure(Fields)) or len(fields.weights) == 1:
             return population
         return GivenFields(**fields._replace(weights=np.ones(len(fields.weights)))._asdict())
 
-    task = as_in_graph(task, None)[0]
-    return (
-        Task.detection(even(task.background), task.signal)
-        if task.signal
-        else Task(even(task.h0), even(task.h1))
-    )
+    return as_in_graph(task, None)[0].mapped(even)

@@ -23,7 +23,7 @@ from idealobs.models.measuring import mean_measurer, object_batch
 from idealobs.models.moments import signal_images
 from idealobs.models.scene import Scene
 from idealobs.models.systems.base import System
-from idealobs.models.systems.noise import GaussianNoise
+from idealobs.models.systems.structures import Imaging
 from idealobs.models.task import Task
 from idealobs.observers.scores import evidence_scores, scores, with_chances
 
@@ -51,7 +51,7 @@ def bke_observer(task: Task, system: System) -> Callable[[np.ndarray, np.ndarray
 def bke_search(task: Task, system: System) -> Callable[[np.ndarray, np.ndarray], xr.Dataset]:
     """The same, averaged over the spots that may be there, with each one's posterior chance."""
     signals, noise = signal_images(task, system, task.signal_support()), system.noise_law()
-    imaging, flat = system.imaging(), signals.reshape(len(signals), -1)
+    imaging, flat = system.structure(Imaging), signals.reshape(len(signals), -1)
     linear = imaging.forward if imaging else mean_measurer(task, system)
 
     def score(y: np.ndarray, backgrounds: np.ndarray) -> xr.Dataset:
@@ -89,7 +89,7 @@ class KnownBackgroundCio:
     @cached_property
     def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """K, B and v_s."""
-        if not isinstance(self.scene.noise, GaussianNoise):
+        if not self.scene.noise.gaussian:
             raise ValueError("Park and Clarkson's models need Gaussian noise")
         flat = self.channels.reshape(len(self.channels), -1)
         variance = (self.channels * self.scene.background_covariance(self.channels)).sum((1, 2))

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from idealobs.inference.mixture.density import population_density
 from idealobs.models._core.checks import checked_rows, refuse
+from idealobs.models.objects.components import Components
 from idealobs.models.task import Task
 from idealobs.observers.scores import scores
 
@@ -32,6 +33,6 @@ def intrinsic_log_lr(task: Task, x: ArrayLike) -> xr.Dataset:
 
 
 def refuse_impossible(task: Task, x: np.ndarray, impossible: np.ndarray) -> None:
-    parts = task.h0.components()
+    parts = task.h0.structure(Components)
     column = np.arange(x.shape[1]) == (parts.bounded if parts else 0)
     refuse(x, impossible[:, None] & column, "is outside both populations, so it has no ratio")

@@ -6,6 +6,7 @@ from scipy.special import logsumexp, softmax
 
 from idealobs.inference.mixture.density import population_density
 from idealobs.inference.mixture.evidence import likelihood_peaks
+from idealobs.models.objects.components import Components
 from idealobs.models.systems.base import System
 from idealobs.models.task import Task
 from idealobs.observers.scores import scores, with_chances
@@ -15,7 +16,7 @@ CASES_AT_ONCE = 2048
 
 def plug_in(task: Task, system: System, y: np.ndarray) -> xr.Dataset:
     """The intrinsic ratio, and the signal's posterior, at the peak of each case's likelihood."""
-    parts, line = task.h0.components(), task.signal and task.signal.line(task.variables)
+    parts, line = task.h0.structure(Components), task.line
     if not (parts and line):
         raise ValueError("the plug-in observer needs normal components and a signal along a line")
     x, density, support = (

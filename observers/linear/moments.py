@@ -11,12 +11,12 @@ from idealobs.inference.fields.anatomy import AnatomyComponent, modes_of, withou
 from idealobs.inference.fields.component import Component
 from idealobs.models.measuring import mean_measurer
 from idealobs.models.moments import TaskEnsemble
+from idealobs.models.objects.base import Fields
 from idealobs.models.objects.gaussian_fields import filtered
 from idealobs.models.scene import is_lumpy, lumpy_scene
-from idealobs.models.signals.spots import Spot
 from idealobs.models.simulation import Simulator
 from idealobs.models.systems.base import System
-from idealobs.models.systems.noise import GaussianNoise
+from idealobs.models.systems.structures import Blur, Imaging
 from idealobs.models.task import Task
 
 BACKGROUNDS = 1000
@@ -36,16 +36,14 @@ def _in_parts(apply: Callable[[Any, np.ndarray], np.ndarray]) -> Callable[..., n
 
 
 def _one_field(task: Task, system: System) -> bool:
-    fields, imaging = without_modes(task).h0.fields(), system.imaging()
-    return bool(
-        fields and len(fields.weights) == 1 and imaging and isinstance(imaging.noise, GaussianNoise)
-    )
+    fields, imaging = without_modes(task).h0.structure(Fields), system.structure(Imaging)
+    return bool(fields and len(fields.weights) == 1 and imaging and imaging.noise.gaussian)
 
 
 def has_moments(task: Task, system: System | None) -> bool:
-    if not (system and isinstance(task.signal, Spot)):
+    if not (system and task.spots is not None):
         return False
-    return bool(system.blur()) or _one_field(task, system)
+    return bool(system.structure(Blur)) or _one_field(task, system)
 
 
 def task_ensemble(task: Task, system: System) -> TaskEnsemble:
@@ -61,7 +59,10 @@ class FieldEnsemble(TaskEnsemble):
 
     @cached_property
     def _field(self) -> Component:
-        fields, imaging = without_modes(self.task).h0.fields(), self.system.imaging()
+        fields, imaging = (
+            without_modes(self.task).h0.structure(Fields),
+            self.system.structure(Imaging),
+        )
         assert fields and imaging
         if (modes := modes_of(self.task.h0)) is not None:
             return AnatomyComponent(imaging, fields.means[0], fields.spectra[0], modes)

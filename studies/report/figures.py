@@ -10,7 +10,6 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from idealobs.models.xray.spectral import Spectral
 from idealobs.observers.statistics.roc import Roc
 from idealobs.studies.areas import RATIOS, Area
 from idealobs.studies.report import plots
@@ -95,15 +94,14 @@ def rating_pictures(results: xr.Dataset, summary: pd.DataFrame) -> Iterator[Pict
 
 
 def spectrum_pictures(study: Study) -> Iterator[Picture]:
-    systems = [(n, s) for n, s in study.imaging.items() if isinstance(s, Spectral)][:MAX_PANELS]
+    systems = list(study.rays.items())[:MAX_PANELS]
     if not systems:
         return
     figure, grid = panels(len(systems), share=True)
     for axes, (name, system) in zip(grid, systems, strict=True):
-        exposures = system.exposures[:MAX_PANELS]
         plots.plot_spectra(axes, {f"{k}": b for k, b in enumerate(system.beams[:MAX_PANELS], 1)})
-        for exposure in exposures:
-            for threshold in () if exposure.thresholds_kev is None else exposure.thresholds_kev:
+        for thresholds in system.thresholds_kev[:MAX_PANELS]:
+            for threshold in () if thresholds is None else thresholds:
                 axes.axvline(threshold, color="0.5", linestyle="--", linewidth=0.8)
         axes.set_title(short(name))
     grid[0].set_ylim(bottom=0)

@@ -8,6 +8,7 @@ import xarray as xr
 from idealobs.models.measuring import mean_measurer
 from idealobs.models.simulation import Simulator
 from idealobs.models.space import PIXELS
+from idealobs.models.systems.structures import Blur
 from idealobs.observers.catalogue import observer_named
 from idealobs.observers.learned.training import leading_sample, windowed_components
 from idealobs.studies.report import plots
@@ -38,7 +39,7 @@ def example_pictures(study: Study) -> Iterator[Picture]:
             images = {"an H1 object": shown(present.x)} | dict(list(images.items())[1:])
         figure, axes = panels(4, 2.9, columns=4)
         for panel, (title, (image,)) in zip(axes, images.items(), strict=True):
-            square = image.ndim == 2 and ("(H" not in title or system.blur())
+            square = image.ndim == 2 and ("(H" not in title or system.structure(Blur))
             drawn = panel.imshow(
                 np.atleast_2d(image), cmap="gray", aspect="equal" if square else "auto"
             )

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from idealobs.models.xray.spectral import Spectral
 from idealobs.observers.catalogue import observer_named
 from idealobs.studies.areas import RATIOS
 from idealobs.studies.study import Study
@@ -72,8 +71,7 @@ def model_notes(study: Study, findings: Findings) -> list[str]:
             "infinite where the measurements cannot separate the variables, or very large if only "
             "their variances can."
         )
-    spectral = [system for system in study.imaging.values() if isinstance(system, Spectral)]
-    if spectral:
+    if spectral := study.rays:
         lines.append(
             "Each AUC is for one ray, not for an image or a scan. A scan sees a lesion along many "
             "rays, so use these values to rank protocols, not to predict clinical accuracy."

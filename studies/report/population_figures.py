@@ -7,7 +7,6 @@ import xarray as xr
 
 from idealobs.models.objects.components import Components
 from idealobs.models.simulation import Simulator
-from idealobs.models.xray.spectral import Spectral
 from idealobs.studies.report import plots
 from idealobs.studies.report.figures import Picture, panels, picture
 from idealobs.studies.report.held_out_figure import held_out_pictures
@@ -30,7 +29,7 @@ def patient_pictures(study: Study | None, findings: Findings) -> list[Picture]:
 def population_pictures(study: Study, sources: list[xr.Dataset | None]) -> Iterator[Picture]:
     """`sources` has what each class was fitted to, if anything."""
     task = study.task
-    spectral = any(isinstance(system, Spectral) for system in study.systems.values())
+    spectral = bool(study.rays)
     labels = [f"{name} (mm × g/ml)" if spectral else name for name in task.variables]
     simulator = Simulator(task, [], study.seed)
     classes = [simulator.draw(truth, 0, SHOWN_OBJECTS).x for truth in (0, 1)]
@@ -38,7 +37,7 @@ def population_pictures(study: Study, sources: list[xr.Dataset | None]) -> Itera
         if source is not None:
             if "density_g_ml" in source:
                 yield _maps_picture(source)
-            yield _fit_picture(source, population.components(), x, labels)
+            yield _fit_picture(source, population.structure(Components), x, labels)
     shown = [0, -1 if task.agents else 1]
     figure, grid = panels(2, 3.4, share=True)
     for truth, (axes, x) in enumerate(zip(grid, classes, strict=True)):
@@ -47,7 +46,7 @@ def population_pictures(study: Study, sources: list[xr.Dataset | None]) -> Itera
             axes.hist(x[:, 0], bins, color=plots.CLASS_COLOURS[truth])
         else:
             axes.plot(*x.T[shown], ".", color=plots.CLASS_COLOURS[truth], markersize=1.5, alpha=0.6)
-            parts = task.populations[truth].components()
+            parts = task.populations[truth].structure(Components)
             if parts and parts.amplitude is None and not task.agents:
                 plots.plot_components(axes, parts)
         axes.set(
@@ -59,7 +58,7 @@ def population_pictures(study: Study, sources: list[xr.Dataset | None]) -> Itera
         f"{SHOWN_OBJECTS:,} objects of each class"
         f"{', in two of their variables' if len(labels) > 2 else ''}."
     )
-    if task.h0.components() and not task.agents:
+    if task.h0.structure(Components) and not task.agents:
         caption += " An ellipse holds 95% of one normal component."
     yield picture("Population", figure, caption)
 

@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from idealobs.models.simulation import Simulator
-from idealobs.models.xray.spectral import Spectral
 from idealobs.observers.statistics.roc import roc
 from idealobs.studies.report.figures import MAX_PANELS, Picture, picture, result_name
 from idealobs.studies.study import Study
@@ -61,7 +60,7 @@ def auc_by_thickness(study: Study, results: xr.DataTree) -> xr.Dataset:
 
 
 def thickness_pictures(study: Study, results: xr.DataTree) -> Iterator[Picture]:
-    if not any(isinstance(system, Spectral) for system in study.systems.values()):
+    if not study.rays:
         return
     table = auc_by_thickness(study, results)
     on_objects = table["system"].values == ""

@@ -8,7 +8,6 @@ import numpy as np
 from idealobs.inference.lumpy.kernel import Fits, Start
 from idealobs.inference.lumpy.likelihoods.grid import cubic_weights, lump_grid
 from idealobs.models.scene import Scene
-from idealobs.models.systems.noise import GaussianNoise
 
 
 class ChannelImage(NamedTuple):
@@ -52,7 +51,7 @@ class ChannelImage(NamedTuple):
 
 def channel_image(scene: Scene, channels: np.ndarray) -> Callable[[np.ndarray], Start]:
     """The function from an image to the likelihood of its `channels` (channel, row, column)."""
-    if not isinstance(scene.noise, GaussianNoise):
+    if not scene.noise.gaussian:
         raise ValueError("the likelihood of channel outputs is known only for Gaussian noise")
     sd, flat = scene.noise.sd, channels.reshape(len(channels), -1)
     basis = np.linalg.qr(flat.T)[0].T  # the same information, with white noise

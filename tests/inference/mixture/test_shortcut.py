@@ -34,7 +34,9 @@ def test_a_short_rule_gives_the_counts_of_other_objects(seed):
 def test_an_integrating_detector_keeps_its_likelihood(dual_energy):
     task, detector = dual_energy.task, EnergyIntegrating(electronic_noise_kev=300)
     system = dual_energy.systems["80+140Sn"].changed(detector=detector)
-    quick = shortcut(system, [population.components() for population in task.populations])
+    quick = shortcut(
+        system.monotone(), [population.components() for population in task.populations]
+    )
     assert quick is not log_likelihood(system)
     cases = simulate(task, system, 50)
     found, full = (
