@@ -1,11 +1,14 @@
+from .engine import Engine as Engine
+from .engine import Posterior as Posterior
 from .fields.evidence import FieldEvidence as FieldEvidence
 from .importance.evidence import CorrectedLaplace as CorrectedLaplace
 from .importance.evidence import CorrectedVariational as CorrectedVariational
 from .laplace_approx import laplace as laplace
 from .lumpy.evidence import LumpyChains as LumpyChains
 from .lumpy.step import LumpyStep as LumpyStep
+from .mixture.closed_form import ClosedForm as ClosedForm
 from .mixture.closed_form import closed_form as closed_form
+from .mixture.evidence import ComponentLaplace as ComponentLaplace
 from .mixture.evidence import component_laplace as component_laplace
-from .results import Posterior as Posterior
 from .samplers import nuts as nuts
 from .samplers import smc as smc

@@ -19,7 +19,7 @@ from pymc.util import get_default_varnames
 from idealobs.inference._jax.batches import CPU_BATCH, map_batches
 from idealobs.inference._jax.compile import to_jax
 from idealobs.inference._jax.newton import Peak, maximise, second_order
-from idealobs.inference.results import CHAINS
+from idealobs.inference.engine import CHAINS
 from idealobs.models._core.floats import in_float64
 from idealobs.models._core.random_streams import case_stream
 

@@ -7,8 +7,8 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from idealobs.inference.engine import CHAINS
 from idealobs.inference.laplace_approx import laplace
-from idealobs.inference.results import CHAINS
 from idealobs.models._core.floats import in_float64
 from idealobs.models.systems.base import System
 from idealobs.models.task import Task

@@ -2,9 +2,7 @@ from .catalogue import ideal_observer as ideal_observer
 from .catalogue import intrinsic_observer as intrinsic_observer
 from .catalogue import observe as observe
 from .ideal.bke import KnownBackgroundCio as KnownBackgroundCio
-from .ideal.from_draws import algorithm_1 as algorithm_1
 from .ideal.from_draws import extrinsic_log_lr as extrinsic_log_lr
-from .ideal.from_draws import sampled_intrinsic_log_lr as sampled_intrinsic_log_lr
 from .learned.cio import LearnedCio as LearnedCio
 from .learned.training import Training as Training
 from .linear.channels import DogChannels as DogChannels
@@ -15,6 +13,8 @@ from .linear.channels import PlsChannels as PlsChannels
 from .linear.channels import SvdChannels as SvdChannels
 from .linear.stacks import Region as Region
 from .linear.stacks import Stacks as Stacks
+from .published.xu_noo import algorithm_1 as algorithm_1
+from .published.xu_noo import sampled_intrinsic_log_lr as sampled_intrinsic_log_lr
 from .statistics.calibration import calibration_slope as calibration_slope
 from .statistics.consistency import consistency_checks as consistency_checks
 from .statistics.cramer_rao import cramer_rao as cramer_rao

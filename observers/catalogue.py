@@ -16,7 +16,6 @@ from idealobs.models._core.parts import renewed
 from idealobs.models.custom.declarations import as_in_graph
 from idealobs.models.systems.base import System
 from idealobs.models.task import Task
-from idealobs.observers.anatomy import ANATOMY_METHODS
 from idealobs.observers.ideal.bke import bke_observer, bke_search
 from idealobs.observers.ideal.methods import OBJECT_METHODS, OBJECT_OBSERVERS
 from idealobs.observers.image_observers import IMAGE_METHODS, IMAGE_OBSERVERS
@@ -47,7 +46,7 @@ OBSERVERS = {
         DATA,
         "makes the best possible use of a system's measurements, so its AUC measures the "
         "information that the system keeps.",
-        (*IMAGE_METHODS, *ANATOMY_METHODS, *OBJECT_METHODS),
+        (*IMAGE_METHODS, *OBJECT_METHODS),
         exact=True,
     ),
     "bke": Observer(

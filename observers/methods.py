@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from idealobs.inference.fields.anatomy import field_parts
 from idealobs.inference.fields.evidence import is_field_task
 from idealobs.inference.mixture.closed_form import plain_mixture
 from idealobs.inference.mixture.density import has_density
 from idealobs.inference.mixture.evidence import MAX_VARIABLES
-from idealobs.models.objects.base import MAX_LATENT, Fields
+from idealobs.models.objects.base import MAX_LATENT
 from idealobs.models.objects.components import Components
 from idealobs.models.scene import is_lumpy
 from idealobs.models.systems.structures import Blur, LinearGaussian, Monotone
@@ -138,7 +139,7 @@ FIELDS = Need(
     "Gaussian fields with Gaussian noise, or a known signal and transmission noise", is_field_task
 )
 ONE_FIELD = Need(
-    "one field", lambda task, _: len(getattr(task.h0.structure(Fields), "weights", ())) == 1
+    "one field", lambda task, _: len(getattr(field_parts(task)[0][0], "weights", ())) == 1
 )
 GAUSSIAN_NOISE = Need(
     "Gaussian noise", lambda _, system: bool((n := system.noise_law()) and n.gaussian)

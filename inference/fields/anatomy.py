@@ -1,22 +1,23 @@
-"""The evidence ratio for Gaussian fields with modes of anatomy.
+"""Gaussian fields with modes of anatomy.
 
 The covariance is C = S + UUᵀ, for a stationary S and a few modes U. With C = AAᵀ, the object is A
 times a white field, so the method for stationary fields applies with A as a part of the system.
 """
 
+from functools import partial
+
 import numpy as np
 
 from idealobs.inference.fields.component import Component
-from idealobs.inference.fields.evidence import FieldEvidence, is_field_task
+from idealobs.inference.fields.solver import filter_log_det
 from idealobs.models.objects.base import Anatomy, Fields, ObjectModel
 from idealobs.models.objects.field_fit import FLOOR
 from idealobs.models.objects.gaussian_fields import filtered
-from idealobs.models.systems.base import System
 from idealobs.models.systems.structures import Imaging
 from idealobs.models.task import Task
 
 
-class _Root:
+class Root:
     """A = √S (I + V diag(gain) Vᵀ), where V holds the singular vectors of the whitened modes."""
 
     def __init__(self, spectrum: np.ndarray, modes: np.ndarray) -> None:
@@ -24,6 +25,7 @@ class _Root:
         white = filtered(1 / self.texture, modes).reshape(len(modes), -1)
         _, sizes, self.basis = np.linalg.svd(white, full_matrices=False)
         self.stretch = np.hypot(1, sizes)
+        self.log_det = filter_log_det(self.texture, modes.shape[1:]) + np.log(self.stretch).sum()
 
     def _stretched(self, images: np.ndarray, factors: np.ndarray) -> np.ndarray:
         scores = images.reshape(-1, self.basis.shape[1]) @ self.basis.T
@@ -50,15 +52,15 @@ class AnatomyComponent(Component):
         modes: np.ndarray,
         like: Component | None = None,
     ) -> None:
-        root = self._root = _Root(spectrum, modes)
+        root = self._root = Root(spectrum, modes)
         seen = imaging._replace(
             forward=lambda white: imaging.forward(root.forward(white)),
             adjoint=lambda data: root.adjoint(imaging.adjoint(data)),
         )
         super().__init__(seen, root.inverse(mean), np.ones(spectrum.shape), like)
 
-    def draws(self, y: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self._root.forward(super().draws(y, count, rng))
+    def image(self, z: np.ndarray) -> np.ndarray:
+        return self._root.forward(super().image(z))
 
 
 def modes_of(population: ObjectModel) -> np.ndarray | None:
@@ -69,32 +71,17 @@ def without_modes(task: Task) -> Task:
     return task.mapped(lambda p: a.stationary if (a := p.structure(Anatomy)) else p)
 
 
-def is_anatomy_task(task: Task, system: System | None) -> bool:
-    some = any(modes_of(population) is not None for population in task.populations)
-    return some and is_field_task(without_modes(task), system)
+def field_parts(task: Task) -> list[tuple[Fields | None, np.ndarray | None]]:
+    """Each class's stationary fields and its modes, where it has them."""
+    owners = task.h0, task.h0 if task.signal else task.h1
+    pairs = zip(without_modes(task).populations, owners, strict=True)
+    return [(population.structure(Fields), modes_of(owner)) for population, owner in pairs]
 
 
-class AnatomyEvidence(FieldEvidence):
-    """As `FieldEvidence`, for populations of which some have modes."""
-
-    def __init__(self, task: Task, system: System) -> None:
-        super().__init__(without_modes(task), task.bind(system))
-        imaging, owners = (
-            self.system.structure(Imaging),
-            (task.h0, task.h0 if task.signal else task.h1),
-        )
-        for truth, (owner, population) in enumerate(
-            zip(owners, self.task.populations, strict=True)
-        ):
-            if (
-                imaging
-                and (fields := population.structure(Fields))
-                and (modes := modes_of(owner)) is not None
-            ):
-                shared = truth and task.signal
-                self.components[truth] = [
-                    AnatomyComponent(
-                        imaging, *parts, modes, self.components[0][c] if shared else None
-                    )
-                    for c, parts in enumerate(zip(fields.means, fields.spectra, strict=True))
-                ]
+def components(
+    imaging: Imaging, fields: Fields, modes: np.ndarray | None, like: list[Component] | None = None
+) -> list[Component]:
+    """`like` are components with the same covariances, whose work these share."""
+    kind = Component if modes is None else partial(AnatomyComponent, modes=modes)
+    each = zip(fields.means, fields.spectra, like or [None] * len(fields.means), strict=True)
+    return [kind(imaging, mean, spectrum, like=other) for mean, spectrum, other in each]

@@ -69,15 +69,21 @@ class Component:
                 return z, value, self.noise.slopes(y, line)[1]
         raise ValueError("no posterior mode was found: these data do not fit the system")
 
-    def draws(self, y: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Each solves for the mode with the prior's mean and the data both perturbed."""
-        (mode, _, weights), starts = self.mode(y[None]), range(0, count, self.group)
+    def draws(self, y: np.ndarray, which: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """One draw for each of `y[which]`, which must have the same curvature. Each solves for the
+        mode with the prior's mean and the data both perturbed."""
+        fits = [self.mode(y[k : k + self.group]) for k in range(0, len(y), self.group)]
+        modes, weights = np.concatenate([fit[0] for fit in fits]), fits[0][2][:1]
+        groups = np.split(which, range(self.group, len(which), self.group))
 
-        def some(part: tuple[int, np.random.Generator]) -> np.ndarray:
-            return mode + self._scatter(weights, min(self.group, count - part[0]), part[1], 1e-6)
+        def some(part: tuple[np.ndarray, np.random.Generator]) -> np.ndarray:
+            return modes[part[0]] + self._scatter(weights, len(part[0]), part[1], 1e-6)
 
         with threadpool_limits(1):
-            z = np.concatenate(in_threads(some, zip(starts, rng.spawn(len(starts)), strict=True)))
+            z = np.concatenate(in_threads(some, zip(groups, rng.spawn(len(groups)), strict=True)))
+        return self.image(z)
+
+    def image(self, z: np.ndarray) -> np.ndarray:
         return self.mean + filtered(self.precision.root, z)
 
     def _scatter(

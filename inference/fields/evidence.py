@@ -11,19 +11,26 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import xarray as xr
-from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 from threadpoolctl import threadpool_limits
 
+from idealobs.inference.engine import (
+    BACKGROUND,
+    CHAINS,
+    SIGNAL,
+    Draws,
+    Engine,
+    Request,
+    Solution,
+    by_case,
+)
+from idealobs.inference.fields.anatomy import components, field_parts
 from idealobs.inference.fields.component import Component
 from idealobs.inference.fields.skew import GROUP
-from idealobs.inference.results import CHAINS, Posterior, batch_tree
 from idealobs.models._core.random_streams import case_stream, stream
 from idealobs.models._core.threads import in_threads
-from idealobs.models.custom.declarations import as_in_graph
 from idealobs.models.moments import signal_images, spot_templates
-from idealobs.models.objects.base import Fields
+from idealobs.models.signals.spots import spot_image
 from idealobs.models.systems.base import System
 from idealobs.models.systems.structures import Imaging
 from idealobs.models.task import Task
@@ -35,74 +42,81 @@ UNCANCELLED = 0.2  # this much of the omitted terms counts as error even where t
 
 
 def is_field_task(task: Task, system: System | None) -> bool:
-    if not (system and (imaging := system.structure(Imaging)) and task.h0.structure(Fields)):
+    (h0, _), (h1, _) = field_parts(task)
+    if not (system and (imaging := system.structure(Imaging)) and h0):
         return False
-    if imaging.noise.gaussian and task.spots is not None:
-        return True
-    return bool(task.h1.structure(Fields)) and imaging.noise.smooth
+    return (imaging.noise.gaussian and task.spots is not None) or bool(h1 and imaging.noise.smooth)
 
 
-class FieldEvidence:
-    """Making one does the work that all cases share. Calling it returns what `component_laplace`
-    does.
+class FieldEvidence(Engine):
+    """Conjugate gradients and stochastic log determinants, for images of any size.
 
     Posterior draws are by perturbation-optimisation, which is exact for one field under Gaussian
-    noise. A mixture's weights carry the determinants' error, and Poisson draws are Laplace's.
+    noise. A mixture's weights carry the determinants' error, and Poisson draws are Laplace's. The
+    probes are the same under every seed.
+
+    Parameters
+    ----------
+    task
+        Gaussian fields or mixtures of them, with or without modes of anatomy: two classes, or a
+        background and a spot. The spot may be random under Gaussian noise.
+    system
+        A linear operator with Gaussian or transmission noise.
     """
 
+    tolerance = TOLERANCE
+
     def __init__(self, task: Task, system: System) -> None:
-        self.task, self.system = task, _ = as_in_graph(task, system)
-        imaging, h0, h1 = (
-            self.system.structure(Imaging),
-            task.h0.structure(Fields),
-            task.h1.structure(Fields),
-        )
+        super().__init__(task, system)
+        task, imaging = self.task, self.system.structure(Imaging)
+        (h0, modes0), (h1, modes1) = field_parts(task)
         if not (imaging and h0 and is_field_task(task, self.system)):
             raise ValueError(
                 "this needs Gaussian fields, and an operator with Gaussian or transmission noise"
             )
         self.log_weights = [np.log(f.weights) for f in (h0, h1 or h0)]
-        self.components = [[Component(imaging, *parts) for parts in zip(*h0[1:], strict=True)], []]
-        if h1:
-            alike = self.components[0] if task.signal else [None] * len(h1.weights)
-            self.components[1] = [Component(imaging, *p) for p in zip(*h1[1:], alike, strict=True)]
-        self.linear = task.spots is not None and not imaging.noise.depends_on_mean
+        self.linear = task.spots is not None and imaging.noise.gaussian
+        self.components = [absent := components(imaging, h0, modes0)]
+        if h1 and not self.linear:
+            self.components.append(components(imaging, h1, modes1, absent if task.signal else None))
+
+    @cached_property
+    def _signals(self) -> np.ndarray:
+        return signal_images(self.task, self.system, self.task.signal_support())
 
     @cached_property
     def templates(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each component: K⁻¹s for each possible signal, and the constant of its log ratio."""
-        signals = signal_images(self.task, self.system, self.task.signal_support())
-        return [spot_templates(self.task, signals, c.whitened, c.line) for c in self.components[0]]
+        task, signals = self.task, self._signals
+        return [spot_templates(task, signals, c.whitened, c.line) for c in self.components[0]]
 
-    def __call__(
-        self, y: ArrayLike, tolerance: float = TOLERANCE, posterior: Posterior | None = None
-    ) -> xr.DataTree:
-        y, group = self.system.checked(y), self.components[0][0].group
+    def solve(self, y: np.ndarray, tolerance: float, seed: int) -> Solution:
+        group = self.components[0][0].group
         with threadpool_limits(1):
             first = self._score(y[:group], tolerance)  # alone, so that what is shared is made once
             rest = in_threads(
                 lambda k: self._score(y[k : k + group], tolerance), range(group, len(y), group)
             )
-        log_ratio, error, shares, chances = (
-            np.concatenate(p) for p in zip(first, *rest, strict=True)
-        )
+        log_ratio, error, chances, *shares = map(np.concatenate, zip(first, *rest, strict=True))
 
-        def draw(cases: range, count: int) -> np.ndarray:
-            assert posterior is not None
-            return np.stack([self._draws(y[k], shares[k], count, posterior) for k in cases], 2)
+        def draw(cases: range, asked: Request) -> Draws:
+            return by_case([self._draws(y[k], shares[asked.hypothesis][k], asked) for k in cases])
 
-        evidence = {"log_ratio": log_ratio, "error": error}
-        return batch_tree(evidence, self.task, posterior, draw, chances if self.task.goal else None)
+        return Solution({"log_ratio": log_ratio, "error": error}, draw, chances)
+
+    def _spot_ratios(self, y: np.ndarray) -> np.ndarray:
+        """The log ratio of each (case, component, spot)."""
+        flat = y.reshape(len(y), -1)
+        return np.stack([flat @ w.T - constant for w, constant in self.templates], 1)
 
     def _score(self, y: np.ndarray, tolerance: float) -> tuple[np.ndarray, ...]:
-        """The log LR, its error, the components' posterior weights, and the signals' under H1."""
-        count, sides = len(self.components[0]), self.components[: 1 if self.linear else 2]
+        """The log LR, its error, the signals' chances under H1, and each class's components'."""
+        count = len(self.components[0])
         signals, extra = np.zeros((len(y), count, 1)), np.zeros((len(y), count))
         if self.linear:
-            flat = y.reshape(len(y), -1)
-            signals = np.stack([flat @ w.T - constant for w, constant in self.templates], 1)
+            signals = self._spot_ratios(y)
             extra = logsumexp(signals, -1) - np.log(signals.shape[-1])
-        components = [component for side in sides for component in side]
+        components = [component for side in self.components for component in side]
         peaks, rest, error = np.zeros((len(y), 1)), np.zeros((len(y), 1)), np.zeros(len(y))
 
         def terms(peaks: np.ndarray, extra: np.ndarray) -> list[np.ndarray]:
@@ -143,23 +157,29 @@ class FieldEvidence:
                 skews = skews[going]
         found = terms(peaks + rest, extra)
         chances = softmax(logsumexp(found[0][..., None] + signals, 1), -1)
-        return ratio(found), error, np.hstack([softmax(part, -1) for part in found]), chances
+        return ratio(found), error, chances, *(softmax(part, -1) for part in found)
 
-    def _draws(
-        self, y: np.ndarray, shares: np.ndarray, count: int, wanted: Posterior
-    ) -> np.ndarray:
-        if not (components := self.components[wanted.hypothesis]):
-            raise ValueError("draws under H1 need a signal that is known exactly")
-        rng, own = (
-            case_stream(wanted.seed, "posterior", y),
-            np.split(shares, [len(self.components[0])]),
-        )
-        chosen = rng.choice(len(components), CHAINS * count, p=own[wanted.hypothesis])
-        x = np.empty((len(chosen), *components[0].mean.shape))
+    def _draws(self, y: np.ndarray, shares: np.ndarray, asked: Request) -> Draws:
+        """Under Gaussian noise, H1's background is H0's for the data less a spot that is drawn."""
+        rng, subtract = case_stream(asked.seed, "posterior", y), self.linear and asked.hypothesis
+        side = self.components[0 if subtract else asked.hypothesis]
+        chosen = rng.choice(len(side), CHAINS * asked.count, p=shares)
+        x, spots = np.empty((len(chosen), *side[0].mean.shape)), np.zeros(len(chosen), int)
         for index in np.unique(chosen):
             rows = np.flatnonzero(chosen == index)
-            x[rows] = components[index].draws(y, len(rows), rng)
-        return x.reshape(CHAINS, count, *x.shape[1:])
+            if subtract:
+                chances = softmax(self._spot_ratios(y[None])[0, index])
+                spots[rows] = rng.choice(len(chances), len(rows), p=chances)
+            seen, which = np.unique(spots[rows], return_inverse=True)
+            x[rows] = side[index].draws(
+                y - self._signals[seen] if subtract else y[None], which, rng
+            )
+        if not asked.hypothesis or self.task.spots is None:
+            return {"x": x}
+        image = spot_image(signal := self.task.spots[spots], x.shape[1:])
+        whole, background = (x + image, x) if subtract else (x, x - image)
+        random = {} if self.task.known_signal else {SIGNAL: signal}
+        return {"x": whole, BACKGROUND: background, **random}
 
 
 def _skews(

@@ -22,6 +22,12 @@ def inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.vecdot(a.reshape(len(a), -1), b.reshape(len(b), -1))
 
 
+def filter_log_det(gain: np.ndarray, size: tuple[int, ...]) -> float:
+    """Of a periodic convolution of images of that size, with `gain` in `rfft2`'s layout."""
+    unpaired = [0, -1][: 2 - size[1] % 2]  # the other columns stand for their mirrors too
+    return 2 * np.log(gain).sum() - np.log(gain[:, unpaired]).sum()
+
+
 class Precision:
     """For one field and system. `typical` is a W near those that it will be used with.
 
@@ -35,8 +41,7 @@ class Precision:
         self.size = back.shape[1:]
         diagonal = 1 + spectrum * (abs(fft.rfft2(back, norm="ortho")) ** 2).mean(0)
         self.scale = diagonal**-0.5
-        unpaired = [0, -1][: 2 - self.size[1] % 2]  # the other columns stand for their mirrors too
-        self._log_det = 2 * np.log(diagonal).sum() - np.log(diagonal[:, unpaired]).sum()
+        self._log_det = filter_log_det(diagonal, self.size)
 
     def data(self, z: np.ndarray) -> np.ndarray:
         """H A z."""

@@ -5,26 +5,27 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import xarray as xr
-from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
+from idealobs.inference._metropolis import independence_chains
+from idealobs.inference.engine import (
+    CHAINS,
+    SIGNAL,
+    Draws,
+    Engine,
+    Request,
+    Solution,
+    by_case,
+    evidence_columns,
+)
 from idealobs.inference.importance.joint import BLOCK, Joint
 from idealobs.inference.importance.modes import Modes, find_modes, variational_fits
 from idealobs.inference.importance.sampling import Estimate, Integral
 from idealobs.inference.importance.shoulders import with_shoulders
 from idealobs.inference.importance.starts import Rounds
 from idealobs.inference.importance.student_mixture import Proposal
-from idealobs.inference.results import (
-    CHAINS,
-    Posterior,
-    batch_tree,
-    evidence_columns,
-    independence_chains,
-)
 from idealobs.models._core.random_streams import case_stream, stream
 from idealobs.models._core.threads import in_threads
-from idealobs.models.custom.declarations import as_in_graph
 from idealobs.models.systems.base import System
 from idealobs.models.task import Task
 
@@ -32,16 +33,27 @@ TOLERANCE = 0.025
 CASES_AT_ONCE = 512
 
 
-class CorrectedLaplace:
+class CorrectedLaplace(Engine):
     """Laplace fits from many starts, corrected by importance sampling, with SMC where that fails.
 
-    A model without JAX gradients goes straight to SMC. Making one compiles the model; calling it
-    scores cases, and returns what `component_laplace` does. `effort` is 0 for the fits as they
-    stand, 1 for a refitted proposal, 2 for one from SMC, and 3 for SMC alone.
+    A model without JAX gradients goes straight to SMC. The group `evidence` also has
+    `log_density`, as `ComponentLaplace`'s does, and `effort`: 0 for the fits as they stand, 1 for a
+    refitted proposal, 2 for one from SMC, and 3 for SMC alone.
+
+    Parameters
+    ----------
+    task
+        Any two populations with densities and at most 64 latent numbers, priors on parameters
+        and the system's hidden variables included.
+    system
+        Any system with a density.
     """
 
+    tolerance = TOLERANCE
+
     def __init__(self, task: Task, system: System) -> None:
-        self.task, self.system = task, _ = as_in_graph(task, system)
+        super().__init__(task, system)
+        task = self.task
         if task.goal and len(task.signal_support()) > 1 and not (task.line):
             raise ValueError("estimation by importance sampling needs a signal along a line")
         self.joints = [Joint(population, self.system) for population in task.populations]
@@ -53,23 +65,10 @@ class CorrectedLaplace:
     def _rounds(self) -> list[Rounds]:
         return [Rounds(joint) for joint in self.joints]
 
-    def __call__(
-        self,
-        y: ArrayLike,
-        tolerance: float = TOLERANCE,
-        seed: int = 0,
-        posterior: Posterior | None = None,
-    ) -> xr.DataTree:
-        if not tolerance > 0:
-            raise ValueError(f"the tolerance must be positive, not {tolerance}")
-        log_z, error, effort, chances = self.evidences(y := self.system.checked(y), tolerance, seed)
-
-        def draw(cases: range, count: int) -> np.ndarray:
-            assert posterior is not None
-            return self.draws(y[cases], posterior, count, tolerance)
-
+    def solve(self, y: np.ndarray, tolerance: float, seed: int) -> Solution:
+        log_z, error, effort, chances = self.evidences(y, tolerance, seed)
         evidence = evidence_columns(*log_z.T, error=error, effort=effort)
-        return batch_tree(evidence, self.task, posterior, draw, chances)
+        return Solution(evidence, lambda k, asked: self.draws(y[k], asked, tolerance), chances)
 
     def evidences(
         self, y: np.ndarray, tolerance: float, seed: int = 0
@@ -91,16 +90,14 @@ class CorrectedLaplace:
         effort = efforts.max(1).astype(np.int8)
         return log_z, np.hypot(*errors.T), effort, np.array(chances) if chances else None
 
-    def draws(
-        self, y: np.ndarray, wanted: Posterior, count: int, tolerance: float = TOLERANCE
-    ) -> np.ndarray:
-        """x of shape (chain, count, case, ...)."""
-        joint, draws = self.joints[wanted.hypothesis], []
-        estimates = self._estimates(wanted.hypothesis, y, tolerance, wanted.seed)
+    def draws(self, y: np.ndarray, asked: Request, tolerance: float = TOLERANCE) -> Draws:
+        hypothesis, count, seed = asked
+        joint, draws = self.joints[hypothesis], []
+        estimates = self._estimates(hypothesis, y, tolerance, seed)
         for measured, estimate in zip(y, estimates, strict=True):
             if estimate.proposal is None:
-                raise ValueError(f"a case cannot occur under H{wanted.hypothesis}")
-            rng = case_stream(wanted.seed, "posterior", measured)
+                raise ValueError(f"a case cannot occur under H{hypothesis}")
+            rng = case_stream(seed, "posterior", measured)
             size = -(-CHAINS * count // BLOCK) * BLOCK
             with np.errstate(all="ignore"):
                 sample = Integral(joint, measured, tolerance, rng).weigh(estimate.proposal, size)
@@ -108,9 +105,9 @@ class CorrectedLaplace:
             held = independence_chains(
                 sample.log_weights[order], rng.standard_exponential(order.shape)
             )
-            x = joint.objects(sample.z[np.take_along_axis(order, held, 1).ravel()])
-            draws.append(x.reshape(CHAINS, count, *self.task.h0.space.field_of_view or [-1]))
-        return np.stack(draws, 2)
+            z = sample.z[np.take_along_axis(order, held, 1).ravel()]
+            draws.append({name: joint.values(name, z) for name in joint.reported})
+        return by_case(draws)
 
     def _chances(self, y: np.ndarray, estimate: Estimate, seed: int) -> np.ndarray:
         """The posterior of the signal's amplitude under H1."""
@@ -120,9 +117,8 @@ class CorrectedLaplace:
         integral = Integral(self.joints[1], y, TOLERANCE, case_stream(seed, "signal", y))
         with np.errstate(all="ignore"):
             sample = integral.weigh(estimate.proposal, 8 * BLOCK)
-        u = (self.joints[1].signals(sample.z) - line.offset) @ np.linalg.pinv(line.direction[None])[
-            :, 0
-        ]
+        signals = self.joints[1].values(SIGNAL, sample.z)
+        u = (signals - line.offset) @ np.linalg.pinv(line.direction[None])[:, 0]
         return line.binned(u, sample.weights, np.zeros(1, int), 1)[0]
 
     def _modes(self, hypothesis: int, y: np.ndarray) -> list[Modes]:
@@ -148,7 +144,15 @@ class CorrectedLaplace:
 
 
 class CorrectedVariational(CorrectedLaplace):
-    """The same, with each mode's normal fitted by full-rank variational inference."""
+    """The same, with each mode's normal fitted by full-rank variational inference.
+
+    Parameters
+    ----------
+    task
+        As for `CorrectedLaplace`, with gradients in JAX.
+    system
+        Any system whose density has gradients in JAX.
+    """
 
     def __init__(self, task: Task, system: System) -> None:
         super().__init__(task, system)

@@ -17,6 +17,7 @@ from jax.tree_util import Partial
 from pymc.pytensorf import replace_vars_in_graphs
 
 from idealobs.inference._jax.compile import to_jax
+from idealobs.inference.engine import BACKGROUND, SIGNAL
 from idealobs.inference.importance.prior_parts import chosen_parts, gridded_parts
 from idealobs.inference.importance.student_mixture import Proposal
 from idealobs.models._core.floats import in_float64
@@ -68,9 +69,13 @@ class Joint:
                 piece = piece.round().astype(variable.dtype)
             values[variable] = piece
         parts = [model.logp(latent), model.logp(model.observed_RVs)]
-        self._prior, self._likelihood, self._x, self._signal = replace_vars_in_graphs(
-            [*parts, *model.replace_rvs_by_values([x, model.named_vars.get("x_signal", x)])], values
+        named = {k: model[k] for k in (BACKGROUND, SIGNAL) if k in model.named_vars} | {"x": x}
+        self._prior, self._likelihood, *graphs = replace_vars_in_graphs(
+            [*parts, *model.replace_rvs_by_values(list(named.values()))], values
         )
+        self._graphs = dict(zip(named, graphs, strict=True))
+        self.reported = [name for name in named if name != SIGNAL]
+        self._functions: dict[str, Callable[..., np.ndarray]] = {}
         self._prior, self._inputs = self._prior + smoothing, [z, y]
         possible = np.isfinite(self.pool).all(1)
         possible[possible] = np.isfinite(self.log_prior(self.pool[possible]))
@@ -102,14 +107,11 @@ class Joint:
     def log_prior(self) -> Callable[..., np.ndarray]:
         return row_function(self._inputs[:1], self._prior)
 
-    @cached_property
-    def objects(self) -> Callable[..., np.ndarray]:
-        """Rows of z → x."""
-        return row_function(self._inputs[:1], self._x)
-
-    @cached_property
-    def signals(self) -> Callable[..., np.ndarray]:
-        return row_function(self._inputs[:1], self._signal)
+    def values(self, name: str, z: np.ndarray) -> np.ndarray:
+        """The object, or a part of it, at rows of z."""
+        if name not in self._functions:
+            self._functions[name] = row_function(self._inputs[:1], self._graphs[name])
+        return self._functions[name](z)
 
     @cached_property
     def _log_likelihood(self) -> Callable[..., np.ndarray]:

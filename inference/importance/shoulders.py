@@ -13,6 +13,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from idealobs.inference._jax.batches import map_batches
+from idealobs.inference._jax.newton import second_order
 from idealobs.inference.importance.joint import Joint
 from idealobs.inference.importance.modes import Modes
 from idealobs.inference.importance.student_mixture import Proposal
@@ -52,7 +53,6 @@ def with_shoulders(joint: Joint, modes: list[Modes], y: np.ndarray) -> list[Mode
 
 
 @jax.jit
-@partial(jax.vmap, in_axes=(None, 0, 0))
 def _likelihood(compiled: Partial, z: Array, y: Array) -> tuple[Array, Array]:
-    slope = jax.grad(lambda z: compiled(z, y)[1])
-    return slope(z), jax.jacfwd(slope)(z)
+    _, slopes, hessians = second_order(lambda z, y: compiled(z, y)[1])(z.T, y)
+    return slopes.T, hessians.T

@@ -15,6 +15,7 @@ import numpy as np
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
+from idealobs.inference.engine import evidence_tree
 from idealobs.models._core.checks import BadValue
 from idealobs.models._core.threads import in_threads
 
@@ -62,6 +63,12 @@ def batch_error(series: np.ndarray) -> float:
 
 
 def run_chains(run: Callable[[int], tuple[Trace, float, float]], cases: int) -> xr.DataTree:
+    return evidence_tree(*chain_columns(run, cases))
+
+
+def chain_columns(
+    run: Callable[[int], tuple[Trace, float, float]], cases: int
+) -> tuple[dict[str, np.ndarray], xr.Dataset]:
     """`run(case)` gives a trace, a log LR and its error. The first case's history is kept."""
 
     def one(case: int) -> tuple[xr.Dataset | None, tuple[float, float, int]]:
@@ -74,7 +81,4 @@ def run_chains(run: Callable[[int], tuple[Trace, float, float]], cases: int) -> 
     with threadpool_limits(1):
         histories, rows = zip(*in_threads(one, range(cases)), strict=True)
     columns = zip(("log_ratio", "error", "effort"), zip(*rows, strict=True), strict=True)
-    evidence = xr.Dataset(
-        {name: ("case", list(values)) for name, values in columns}, {"case": range(cases)}
-    )
-    return xr.DataTree.from_dict({"evidence": evidence, "history": histories[0]})
+    return {name: np.array(values) for name, values in columns}, histories[0]

@@ -52,6 +52,13 @@ class Chain:
         replica = self.ladder.order[0]
         return self.ladder.lumps[replica, : self.ladder.counts[replica], :2]
 
+    def slots(self) -> np.ndarray:
+        """Those lumps in a random order, and then the other slots' centres from their prior."""
+        field, lumps = (self.plan.rows, self.plan.columns), self.centres
+        centres = self.rng.uniform(0, field, (self.ladder.lumps.shape[1] - 1, 2))
+        centres[: len(lumps)] = self.rng.permutation(lumps)
+        return centres
+
     def run(self, sweeps: int, gain: float = 0.0) -> np.ndarray:
         """The log ratio after each block of steps. With a `gain` the chain is only being tuned."""
         plan = self.plan._replace(gain=gain, extra_blocks=0) if gain else self.plan

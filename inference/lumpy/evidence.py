@@ -1,10 +1,22 @@
 """The evidence ratio of lumpy images, with a chain for each and as much effort as each needs."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from idealobs.inference.lumpy.bridge import Trace, run_chains
+from idealobs.inference.engine import (
+    BACKGROUND,
+    CHAINS,
+    SIGNAL,
+    Draws,
+    Engine,
+    Request,
+    Solution,
+    by_case,
+)
+from idealobs.inference.lumpy.bridge import Trace, chain_columns, run_chains
 from idealobs.inference.lumpy.chain import (
     Chain,
     plain_chain,
@@ -15,10 +27,11 @@ from idealobs.inference.lumpy.chain import (
 from idealobs.inference.lumpy.likelihoods.channelized import channel_image
 from idealobs.inference.lumpy.likelihoods.search import every_ratio
 from idealobs.models._core.random_streams import case_stream
-from idealobs.models.custom.declarations import as_in_graph
+from idealobs.models._core.threads import in_threads
+from idealobs.models.objects.base import Lumps
 from idealobs.models.scene import lumpy_scene
 from idealobs.models.systems.base import System
-from idealobs.models.task import Task
+from idealobs.models.task import LOG_RATIO, Task
 
 TOLERANCE = 0.1
 AIM = 0.6  # of the tolerance, so that the typical error is well inside it
@@ -31,19 +44,32 @@ STOPPING_BIAS = 1.15  # stopping when the error looks small favours errors that 
 UNSEEN_SWEEPS = 4  # a mode that was never visited may deserve about this many sweeps
 SIGNAL_DRAWS = 200
 PLAIN_STEPS = 150_000
+SWEEPS_A_DRAW = 10
 
 
-class LumpyChains:
-    """Chains for one task and system. With `channels`, they see only the channels' outputs.
+class LumpyChains(Engine):
+    """A tempered chain over the number and places of the lumps, for each image.
 
-    Each method returns the group `evidence`, with each image's `log_ratio`, `error` and `effort` in
-    draws, and the group `history` for the first image. For a task with a goal, the group `signal`
-    has each possible signal's posterior `chance`.
+    The group `evidence` also has each image's `effort` in draws, and the group `history` has the
+    first image's chain. Posterior draws come from four further chains, and have the `x_count`.
+
+    Parameters
+    ----------
+    task
+        A lumpy background and a spot. The spot may be random under Gaussian noise.
+    system
+        A Gaussian blur with Gaussian or Poisson noise.
+    channels
+        Templates (channel, row, column). With them, the chains see only their outputs.
     """
 
+    tolerance = TOLERANCE
+
     def __init__(self, task: Task, system: System, channels: np.ndarray | None = None) -> None:
-        task, self.system = as_in_graph(task, system)
-        self.scene = lumpy_scene(task, self.system)
+        super().__init__(task, system)
+        self.scene = lumpy_scene(self.task, self.system)
+        if channels is not None and len(self.scene.signals) > 1:
+            raise ValueError("a chain on channel outputs needs a signal that is known exactly")
         cost = sweep_operations(self.scene, 0 if channels is None else len(channels))
         self.most_sweeps = min(MAX_SWEEPS, MAX_OPERATIONS / cost)
         if self.most_sweeps < FEWEST_SWEEPS:
@@ -57,13 +83,10 @@ class LumpyChains:
             whole_image(self.scene) if channels is None else channel_image(self.scene, channels)
         )
 
-    def tempered(self, y: ArrayLike, tolerance: float = TOLERANCE, seed: int = 0) -> xr.DataTree:
-        if not tolerance > 0:
-            raise ValueError(f"the tolerance must be positive, not {tolerance}")
-        images, searching = (
-            self.system.checked(y),
-            self.scene.task.goal and len(self.scene.signals) > 1,
-        )
+    tempered = Engine.__call__
+
+    def solve(self, images: np.ndarray, tolerance: float, seed: int) -> Solution:
+        searching = self.task.goal and len(self.scene.signals) > 1
         chances = np.ones((len(images), len(self.scene.signals) if searching else 1))
         self.start(images[0])  # alone, so that what is shared is made once
 
@@ -77,13 +100,44 @@ class LumpyChains:
                 chances[case] = _signal_chances(chain)
             return settled
 
-        tree = run_chains(run, len(images))
-        if self.scene.task.goal:
-            tree["signal"] = xr.Dataset({"chance": (("case", "candidate"), chances)})
-        return tree
+        def draw(cases: range, asked: Request) -> Draws:
+            return by_case(in_threads(lambda case: self._draws(images[case], asked), cases))
+
+        evidence, history = chain_columns(run, len(images))
+        return Solution(evidence, draw, chances, history)
+
+    def _draws(self, image: np.ndarray, asked: Request) -> Draws:
+        rows, balance = [], -np.inf if asked.hypothesis else np.inf
+        start, random = self.start(image), len(self.scene.signals) > 1
+        for rng in case_stream(asked.seed, "posterior", image).spawn(CHAINS):
+            chain = tempered_chain(self.scene, start, image, rng, balance)
+            chain.warm_up(effort=2)
+            for _ in range(asked.count):
+                chain.run(SWEEPS_A_DRAW)
+                ladder, held = chain.ladder, chain.ladder.order[0]
+                (h0, h1), spot = ladder.fits[held], int(ladder.lumps[held, -1, 2]) if random else 0
+                rows.append((ladder.counts[held], chain.slots(), h1 - h0, spot))
+        counts, centres, log_ratios, spots = map(np.array, zip(*rows, strict=True))
+        x = _blobs(self.task.h0.structure(Lumps), counts, centres)
+        draws = {"x": x, "x_count": counts} | ({} if random else {LOG_RATIO: log_ratios})
+        if asked.hypothesis:
+            signal = self.task.signal_support()[spots]
+            draws |= {"x": np.hstack([x, signal[:, None]]), BACKGROUND: x}
+            draws |= {SIGNAL: signal} if random else {}
+        return draws
 
     def plain(self, y: ArrayLike, steps: int = PLAIN_STEPS, seed: int = 0) -> xr.DataTree:
-        """Kupinski's chain, less its first fifth. Its error cannot tell if it has stuck."""
+        """Kupinski's chain, less its first fifth. Its error cannot tell if it has stuck.
+
+        Parameters
+        ----------
+        y
+            One image, or many along a first axis.
+        steps
+            The length of each image's chain.
+        seed
+            The seed of the chains.
+        """
         if steps < 1000:
             raise ValueError(f"a chain needs at least 1,000 steps, not {steps}")
         images = self.system.checked(y)
@@ -97,6 +151,14 @@ class LumpyChains:
             return trace, log_lr, np.hypot(error, UNSEEN_SWEEPS / (steps - steps // 5))
 
         return run_chains(run, len(images))
+
+
+def _blobs(lumps: Any, counts: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Backgrounds as the model has them: a blob for each slot, and the offset as a last one."""
+    x = np.tile([0, 0, np.inf, lumps.offset], (len(counts), lumps.slots + 1, 1))
+    x[:, :-1, :2], x[:, :-1, 2] = centres, lumps.width
+    x[:, :-1, 3] = lumps.magnitude * (np.arange(lumps.slots) < counts[:, None])
+    return x
 
 
 def _signal_chances(chain: Chain) -> np.ndarray:

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import softmax
 
+from idealobs.inference._metropolis import independence_chains
+from idealobs.inference.engine import CHAINS
 from idealobs.inference.mixture.refinement import Terms
-from idealobs.inference.results import CHAINS, independence_chains
 from idealobs.models._core.random_streams import case_stream
 
 

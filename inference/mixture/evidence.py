@@ -18,6 +18,15 @@ from numpy.typing import ArrayLike
 
 from idealobs.inference._jax.batches import map_batches
 from idealobs.inference._jax.compile import log_likelihood
+from idealobs.inference.engine import (
+    CHAINS,
+    Draws,
+    Engine,
+    Posterior,
+    Request,
+    Solution,
+    evidence_columns,
+)
 from idealobs.inference.importance.evidence import CorrectedLaplace
 from idealobs.inference.mixture.draws import draw_components
 from idealobs.inference.mixture.folds import Folds
@@ -25,9 +34,7 @@ from idealobs.inference.mixture.prior import Prior
 from idealobs.inference.mixture.refinement import MAX_SLICED, Terms
 from idealobs.inference.mixture.shortcut import mismatch, shortcut
 from idealobs.inference.mixture.taylor_pass import envelope, peaks, shared_fit
-from idealobs.inference.results import CHAINS, Posterior, batch_tree, evidence_columns
 from idealobs.models._core.recent import for_same_objects
-from idealobs.models.custom.declarations import as_in_graph
 from idealobs.models.measuring import Measurer
 from idealobs.models.objects.components import Components
 from idealobs.models.signals.base import AlongLine
@@ -50,19 +57,22 @@ def component_laplace(
     tolerance: float = TOLERANCE,
     posterior: Posterior | None = None,
 ) -> xr.DataTree:
-    """The group `evidence` holds each case's `log_ratio`, its `error` and the `effort` it took, and
-    `log_density`, the log of its chance in an even blend of the two classes.
+    """`ComponentLaplace` in one call. What the cases share is kept for the next call.
 
-    Effort 0 is the shared expansion, 1 the separate fits, and each round of refinement adds one.
-    For a task with a goal, the group `signal` has the posterior of the signal's amplitude.
+    Parameters
+    ----------
+    task
+        Mixtures of normals in at most 8 variables, with any signal along a line.
+    system
+        A linear or spectral system.
+    y
+        The measurements of one case, or of many along a first axis.
+    tolerance
+        The error in a log ratio below which work on a case stops.
+    posterior
+        The draws and expectations that are wanted.
     """
-    if not tolerance > 0:
-        raise ValueError(f"the tolerance must be positive, not {tolerance}")
-    engine = _engine(task, system)
-    cases = _Cases(engine, engine.system.checked(y), tolerance)
-    evidence = evidence_columns(*cases.log_z.T, error=cases.error, effort=cases.effort)
-    draw = partial(cases.draws, posterior or Posterior())
-    return batch_tree(evidence, task, posterior, draw, cases.chances)
+    return _engine(task, system)(y, tolerance, posterior=posterior)
 
 
 def likelihood_peaks(task: Task, system: System, y: np.ndarray) -> np.ndarray:
@@ -70,11 +80,25 @@ def likelihood_peaks(task: Task, system: System, y: np.ndarray) -> np.ndarray:
     return map_batches(partial(peaks, log_likelihood(system), envelope(_populations(task))), y)
 
 
-class _Engine:
-    """What all the cases of one task and system share."""
+class ComponentLaplace(Engine):
+    """A Laplace fit for each component of a mixture, refined until it is within the tolerance.
+
+    The group `evidence` also has `log_density`, the log of a case's chance in an even blend of the
+    two classes, and `effort`: 0 is the shared expansion, 1 the separate fits, and each round of
+    refinement adds one.
+
+    Parameters
+    ----------
+    task
+        Mixtures of normals in at most 8 variables, with any signal along a line.
+    system
+        A linear or spectral system.
+    """
+
+    tolerance = TOLERANCE
 
     def __init__(self, task: Task, system: System) -> None:
-        self.task, self.system = as_in_graph(task, system)
+        super().__init__(task, system)
         self.populations = _populations(self.task)
         if (monotone := self.system.structure(Monotone)) is None:
             raise ValueError("per-component Laplace needs a linear or spectral system")
@@ -88,18 +112,25 @@ class _Engine:
             self.quick = shortcut(monotone, self.populations)
         self.line = task.line if task.goal else None
 
+    def solve(self, y: np.ndarray, tolerance: float, seed: int) -> Solution:
+        cases = _Cases(self, y, tolerance, seed)
+        evidence = evidence_columns(*cases.log_z.T, error=cases.error, effort=cases.effort)
+        return Solution(evidence, cases.draws, cases.chances)
+
     @cached_property
     def general(self) -> CorrectedLaplace:
         return CorrectedLaplace(self.task, self.system)
 
 
-_engine = for_same_objects(_Engine)
+_engine = for_same_objects(ComponentLaplace)
 
 
 class _Cases:
     """Making one finds each case's two log evidences, `log_z`, and the `error` of their ratio."""
 
-    def __init__(self, engine: _Engine, y: np.ndarray, tolerance: float) -> None:
+    def __init__(
+        self, engine: ComponentLaplace, y: np.ndarray, tolerance: float, seed: int
+    ) -> None:
         self.engine, self.y, self.ceiling = engine, y, engine.ceiling(y)
         allowance, full, quick = SHORTCUT_SHARE * tolerance, engine.full, engine.quick
         self.tolerance, self.effort = tolerance - allowance, np.zeros(len(y), np.int8)
@@ -116,17 +147,19 @@ class _Cases:
                 self.centre[strayed] = map_batches(partial(peaks, full, engine.broad), y[strayed])
                 self._fit_separately(full, strayed)
         if engine.populations[0].free > MAX_SLICED and (self.error > tolerance).any():
-            self._sample(np.flatnonzero(self.error > tolerance), tolerance)
+            self._sample(np.flatnonzero(self.error > tolerance), tolerance, seed)
 
-    def draws(self, wanted: Posterior, cases: range, count: int) -> np.ndarray:
-        terms = self._terms(self.engine.full, wanted.hypothesis, np.array(cases))
+    def draws(self, cases: range, asked: Request) -> Draws:
+        terms = self._terms(self.engine.full, asked.hypothesis, np.array(cases))
         _refine([terms], self.tolerance)
-        x = np.empty((CHAINS, count, len(cases), len(terms.order)))
+        x = np.empty((CHAINS, asked.count, len(cases), len(terms.order)))
         if (simple := terms.one_mode).any():
-            x[:, :, simple] = draw_components(terms, np.flatnonzero(simple), count, wanted.seed)
+            x[:, :, simple] = draw_components(
+                terms, np.flatnonzero(simple), asked.count, asked.seed
+            )
         if not simple.all():
-            x[:, :, ~simple] = self.engine.general.draws(self.y[cases][~simple], wanted, count)
-        return x
+            x[:, :, ~simple] = self.engine.general.draws(self.y[cases][~simple], asked)["x"]
+        return {"x": x}
 
     def _terms(self, likelihood: Partial, hypothesis: int, some: np.ndarray) -> Terms:
         parts, folds = self.engine.populations[hypothesis], self.engine.folds[hypothesis]
@@ -145,8 +178,8 @@ class _Cases:
             if line and self.chances is not None:
                 self.chances[some] = line.binned(*both[1].amplitude_posterior(), len(some))
 
-    def _sample(self, some: np.ndarray, tolerance: float) -> None:
-        log_z, error, _, chances = self.engine.general.evidences(self.y[some], tolerance)
+    def _sample(self, some: np.ndarray, tolerance: float, seed: int) -> None:
+        log_z, error, _, chances = self.engine.general.evidences(self.y[some], tolerance, seed)
         better = error < self.error[some]
         some = some[better]
         self.log_z[some], self.error[some] = log_z[better], error[better]

@@ -4,10 +4,10 @@ from idealobs.inference.importance import evidence as general
 from idealobs.inference.mixture.closed_form import closed_form
 from idealobs.inference.mixture.evidence import TOLERANCE, component_laplace
 from idealobs.observers import methods as m
-from idealobs.observers.ideal.from_draws import algorithm_1, sampled_intrinsic_log_lr
 from idealobs.observers.ideal.intrinsic import intrinsic_scorer
 from idealobs.observers.ideal.plug_in import plug_in
 from idealobs.observers.methods import Method, Observer, Scorer, Setup
+from idealobs.observers.published.xu_noo import algorithm_1, sampled_intrinsic_log_lr
 from idealobs.observers.scores import evidence_scores
 
 AGENT_METHOD = "presence of the agent"

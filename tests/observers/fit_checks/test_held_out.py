@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp, ndtr
 
 from idealobs.inference import Posterior
-from idealobs.inference.fields.anatomy import AnatomyEvidence
+from idealobs.inference import FieldEvidence
 from idealobs.models import (
     GaussianBlur,
     GaussianNoise,
@@ -84,7 +84,7 @@ def test_the_ratio_with_modes_is_that_of_dense_normals(sd):
     if sd == 1:
         (c,), mean = covariances, population.means[0].ravel()
         gain = np.linalg.solve(matrix @ c @ matrix.T + 0.09 * np.eye(64), matrix @ c).T
-        x = AnatomyEvidence(task, blur(0.3))(y[:1], posterior=Posterior(draws=100))["posterior"][
+        x = FieldEvidence(task, blur(0.3))(y[:1], posterior=Posterior(draws=100))["posterior"][
             "x"
         ]
         x = x.values.reshape(-1, 64)

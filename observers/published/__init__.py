@@ -1,0 +1,1 @@
+"""Observers as their papers state them, for comparison."""
