@@ -37,13 +37,17 @@ def check_counts(y: np.ndarray) -> None:
     refuse(y, y > MAX_COUNT, f"is above the limit of {MAX_COUNT:g} counts")
 
 
-def poisson_quantile(mean: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """The Poisson count at the same quantile as the standard normal `z`."""
+def check_means(mean: np.ndarray) -> None:
     if not ((mean >= 0) & (mean <= MAX_COUNT)).all():
         raise ValueError(
             f"expected counts must be from 0 to {MAX_COUNT:g}, but some simulated objects give "
             f"{mean.min() if mean.min() < 0 else mean.max():.3g}; check the population's units"
         )
+
+
+def poisson_quantile(mean: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """The Poisson count at the same quantile as the standard normal `z`."""
+    check_means(mean)
     count, small = np.empty(mean.shape), mean < SMALL_MEAN
     if small.any():
         count[small] = _counted_up(mean[small], ndtr(z[small]))
