@@ -1,0 +1,1 @@
+"""How well a lesion shows in a whole scan, with the texture integrated out."""

@@ -1,0 +1,1 @@
+"""A whole fan-beam scan of a slice."""

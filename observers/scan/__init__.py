@@ -1,0 +1,1 @@
+"""Observers of whole scans, which give d′ for each patient and place."""
