@@ -18,7 +18,7 @@ from pytensor.tensor import TensorVariable
 from idealobs.models._core.parts import has_own_code, renewed
 from idealobs.models._core.random_streams import sampler, stream
 from idealobs.models.measuring import Measurer
-from idealobs.models.space import PIXELS
+from idealobs.models.space import PIXELS, as_complex
 from idealobs.models.systems.base import System
 from idealobs.models.task import Task
 
@@ -81,10 +81,7 @@ class Simulator:
 
 def object_values(task: Task) -> int:
     """The numbers in one object."""
-    space = task.h1.space
-    if space.kind == PIXELS:
-        return int(np.prod(space.field_of_view or ()))
-    return len(space.variables) * max(space.blobs, 1)
+    return int(np.prod(task.h1.space.shape))
 
 
 def block_size(task: Task) -> int:
@@ -104,7 +101,7 @@ def _object_sampler(source: _Source, truth: int) -> Callable[[np.random.Generato
 
     def add(dims: tuple[str, ...]) -> list[TensorVariable]:
         x, named = task.populations[truth].add("x", dims), pm.modelcontext(None).named_vars
-        nothing = pt.zeros((block_size(task), len(task.signal_variables)))
+        nothing = pt.zeros((*[block_size(task)] * len(dims), len(task.signal_variables)))
         return [x, named.get("x_background", x), named.get("x_signal", nothing)]
 
     return sampler(add, block_size(task))
@@ -113,7 +110,7 @@ def _object_sampler(source: _Source, truth: int) -> Callable[[np.random.Generato
 def simulate(task: Task, system: System, n: int, seed: int = 0) -> Cases:
     """`n` cases of H0, then `n` independent cases of H1."""
     task, system = renewed((task, system), {})
-    shape = task.bind(system).shape
+    shape = (bound := task.bind(system)).shape
     most = min(MAX_CASES, MAX_VALUES // (2 * max(int(np.prod(shape)), object_values(task))))
     if not (1 <= n <= most and n == int(n)):
         raise ValueError(f"the number of cases a class must be from 1 to {most:,}, not {n:,}")
@@ -128,9 +125,9 @@ def simulate(task: Task, system: System, n: int, seed: int = 0) -> Cases:
             backgrounds.append(batch.background)
             signals.append(batch.signal)
     x, background = _stacked(objects), _stacked(backgrounds)
-    return Cases(
-        np.repeat([0, 1], n), x, background, np.concatenate(signals), y.reshape(-1, *shape)
-    )
+    y = y.reshape(-1, *shape)
+    y = as_complex(y) if bound.is_complex else y
+    return Cases(np.repeat([0, 1], n), x, background, np.concatenate(signals), y)
 
 
 def _stacked(batches: list[np.ndarray]) -> np.ndarray:

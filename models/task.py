@@ -1,8 +1,9 @@
 """A binary task: which of two populations did this object come from?"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
+from math import prod
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,6 +13,9 @@ from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
 from idealobs.models._core.floats import in_float64
+from idealobs.models._core.parts import priors_in, with_values
+from idealobs.models._core.prior_graphs import random_sources
+from idealobs.models._core.priors import Prior
 from idealobs.models.objects.base import ObjectModel
 from idealobs.models.signals.amplitude import Line
 from idealobs.models.signals.base import FixedSignal, Signal, WithSignal
@@ -25,6 +29,8 @@ if TYPE_CHECKING:
 
 MEASURED = "measured"
 LOG_RATIO = "log_ratio"
+HYPOTHESIS = "hypothesis"
+MAX_RATIO_VALUES = 10_000_000  # possible spots times measurements, for a model's `log_ratio`
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +123,13 @@ class Task:
         h0, h1 = map(change, self.populations)
         return self if h0 is self.h0 and h1 is self.h1 else Task(h0, h1, self.goal)
 
+    def with_values(self, numbers: Mapping[Prior, Any]) -> "Task":
+        """With each of its priors replaced by that number."""
+        if self.signal is None:
+            return self.mapped(lambda population: with_values(population, numbers))
+        parts = (with_values(part, numbers) for part in (self.background, self.signal))
+        return Task.detection(next(parts), next(parts), self.goal)
+
     @property
     def refit_count(self) -> int:
         return max(self.background.refit_count, self.h1.refit_count)
@@ -129,7 +142,11 @@ class Task:
         return self.signal.variables_for(self.variables) if self.signal else ()
 
     def signal_support(self) -> np.ndarray:
-        if self.signal is None or (support := self.signal.support(self.variables)) is None:
+        if (
+            self.signal is None
+            or self.signal.uncertain
+            or (support := self.signal.support(self.variables)) is None
+        ):
             raise ValueError("this needs a signal whose possible values can be listed")
         return support
 
@@ -147,13 +164,19 @@ class Task:
             raise ValueError(
                 f"this system images {' or '.join(system.kinds)}, but {_for('system', kind)}"
             )
+        if system.uncertain and _sources(system) & _sources(self):
+            raise ValueError(
+                "the objects and the system share an uncertain parameter, but a task draws them "
+                "apart; join them in a PyMC model of your own"
+            )
         return system.on(self.h0.space).given(self.h0)
 
     @in_float64
     def model(self, system: System, y: ArrayLike, hypothesis: int = 0) -> pm.Model:
         """The model of pr(x | y, H) for one case. `y` is its `pm.Data` named `measured`.
 
-        With a known signal, `log_ratio` is the log LR of y if each draw's background were known.
+        With a known signal or a list of spots, `log_ratio` is the log LR of y if each draw's
+        background and uncertain parameters were known.
         """
         system = self.bind(system)
         cases = system.checked(y)
@@ -164,24 +187,39 @@ class Task:
         with pm.Model(model=None) as model:
             x, measured = self.populations[hypothesis].add("x"), pm.Data(MEASURED, cases[0])
             system.add(x, observed=measured)
-            if isinstance(self.signal, FixedSignal) and system.explicit:
-                background = model["x_background"] if hypothesis else x
-                pm.Deterministic(
-                    LOG_RATIO, self.known_log_lr(system, background[None], measured[None])[0]
-                )
+            pm.Data(HYPOTHESIS, float(hypothesis))
+            if self.signal and (system.explicit or system.uncertain):
+                self._add_log_ratio(system, model["x_background"] if hypothesis else x, measured)
         return model
+
+    def _add_log_ratio(self, system: System, background: TensorVariable, y: TensorVariable) -> None:
+        if isinstance(signal := self.signal, FixedSignal):
+            values = signal.in_graph("x_signal").value(self.variables)[None]
+        elif self.spots is not None and len(self.spots) * prod(system.shape) <= MAX_RATIO_VALUES:
+            values, background = self.spots, pt.repeat(background[None], len(self.spots), 0)
+        else:
+            return
+        ratios = self._log_lr(
+            system, pt.atleast_Nd(background, n=1 + self.h0.space.ndim), y[None], values
+        )
+        pm.Deterministic(LOG_RATIO, pt.logsumexp(ratios) - pt.log(ratios.size))
 
     def known_log_lr(
         self, system: System, backgrounds: TensorVariable, y: TensorVariable
     ) -> TensorVariable:
         """log p(y | background + signal) / p(y | background), for a batch of cases."""
-        if not isinstance(signal := self.signal, FixedSignal):
+        if not self.known_signal:
             raise ValueError("the task's signal is not known exactly")
-        present = signal.combine(
-            backgrounds, pt.constant(signal.value(self.variables)), self.h0.space
-        )
-        h0, h1 = (pm.logp(system.distribution(x), y) for x in (backgrounds, present))
-        return (h1 - h0).sum(tuple(range(1, y.ndim)))
+        return self._log_lr(system, backgrounds, y, self.signal.value(self.variables))  # type: ignore[union-attr]
+
+    def _log_lr(self, system: System, backgrounds: Any, y: Any, signals: Any) -> TensorVariable:
+        present = self.signal.combine(backgrounds, pt.as_tensor(signals), self.h0.space)  # type: ignore[union-attr]
+        h0, h1 = (pm.logp(system.conditional(x), y) for x in (backgrounds, present))
+        return (h1 - h0).sum(tuple(range(1, h1.ndim)))
+
+
+def _sources(part: Any) -> set[TensorVariable]:
+    return {source for prior in priors_in(part) for source in random_sources(prior.variable)}
 
 
 def _for(role: str, kind: str) -> str:

@@ -1,9 +1,14 @@
 """The registry of models that a study file can name. An entry's module loads on first use."""
 
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from importlib.metadata import entry_points
 from itertools import chain
 from pkgutil import resolve_name
+from typing import Any
+
+from pydantic import SerializationInfo, ValidationInfo
+from pydantic_core import core_schema
 
 from idealobs.models._core.parameters import Entry, unknown
 
@@ -39,10 +44,30 @@ ZOO = {
         "linear": "idealobs.models.systems.linear:Linear",
         "spectral": "idealobs.models.xray.spectral:Spectral",
         "gaussian-blur": "idealobs.models.systems.blur:GaussianBlur",
-        "projector": "idealobs.models.systems.operators:Projector",
+        "projector": "idealobs.models.systems.tomography:Projector",
+        "pipeline": "idealobs.models.systems.staged:Pipeline",
         "operator": "idealobs.models.systems.operators:Operator",
         "pymc": "idealobs.models.custom.from_pymc:PymcSystem",
         "black-box": "idealobs.models.custom.black_box:BlackBoxSystem",
+    },
+    "stage": {
+        "gain": "idealobs.models.systems.stages:Gain",
+        "matrix": "idealobs.models.systems.linear:MatrixProduct",
+        "gaussian-spread": "idealobs.models.systems.spread:GaussianSpread",
+        "parallel-beam": "idealobs.models.systems.tomography:ParallelBeam",
+        "operator": "idealobs.models.systems.operators:OperatorProduct",
+        "fourier": "idealobs.models.systems.fourier:Fourier",
+        "beer-lambert": "idealobs.models.xray.stages:BeerLambert",
+    },
+    "noise": {
+        "gaussian": "idealobs.models.systems.noise:GaussianNoise",
+        "poisson": "idealobs.models.systems.noise:PoissonNoise",
+        "transmission": "idealobs.models.systems.noise:Transmission",
+        "log-transmission": "idealobs.models.systems.noise:LogTransmission",
+    },
+    "detector": {
+        "photon-counting": "idealobs.models.xray.detectors:PhotonCounting",
+        "energy-integrating": "idealobs.models.xray.detectors:EnergyIntegrating",
     },
     "estimate": {
         "location": "idealobs.models.goals:Location",
@@ -71,6 +96,34 @@ def entry_class(kind: str, name: object) -> type[Entry]:
     if (path := ZOO[kind].get(key) or entries(kind).get(key)) is None:
         raise unknown(f"{kind} model", name, entries(kind))
     return resolve_name(path)
+
+
+@dataclass(frozen=True)
+class registered:
+    """Marks a field that holds any registered part of a kind, which a study file gives as a table
+    with a `model`: `noise: Annotated[NoiseLaw, registered("noise")]`."""
+
+    kind: str
+
+    def __get_pydantic_core_schema__(self, base: type, handler: Any) -> Any:
+        saved = core_schema.plain_serializer_function_ser_schema(_as_table, info_arg=True)
+        return core_schema.with_info_plain_validator_function(
+            partial(self._built, base), serialization=saved
+        )
+
+    def _built(self, base: type, value: Any, info: ValidationInfo) -> Entry:
+        if isinstance(value, base):
+            return value  # type: ignore[return-value]
+        if not isinstance(value, dict) or "model" not in value:
+            raise ValueError(f"this must be a table with a model: {', '.join(entries(self.kind))}")
+        parameters = {key: item for key, item in value.items() if key != "model"}
+        kind = entry_class(self.kind, value["model"])
+        return kind.model_validate(parameters, context=info.context)
+
+
+def _as_table(part: Entry, info: SerializationInfo) -> dict[str, Any]:
+    options = {key: getattr(info, key) for key in ("mode", "by_alias", "exclude_none", "context")}
+    return {"model": entry_name(part), **part.model_dump(**options)}
 
 
 def entry_name(entry: Entry) -> str:

@@ -95,7 +95,36 @@ EXAMPLES = {
         **{name: {} for name in ("svd", "pls", "laguerre-gauss", "gabor", "dog")},
         "matrix": {"matrix": np.eye(64)[:3]},
     },
+    "stage": {
+        "gain": {"factor": 2},
+        "matrix": {"matrix": [[1, 30], [1, -5], [0, 1]]},
+        "gaussian-spread": {"width": 1, "magnitude": 2},
+        "parallel-beam": {"views": 3},
+        "operator": {"matrix": sparse.eye_array(10, 64)},
+        "fourier": {"mask": np.eye(8)},
+        "beer-lambert": {"energy_kev": [40, 80]},
+    },
+    "noise": {
+        "gaussian": {"sd": 0.5},
+        "poisson": {},
+        "transmission": {"photons": 1e3, "electronic_sd": 2},
+        "log-transmission": {"photons": 1e4, "electronic_sd": 2},
+    },
+    "detector": {
+        "photon-counting": {"sensor_mm": {"CdTe": 1.6}, "resolution_fwhm_kev": 8},
+        "energy-integrating": {
+            "layers": [
+                {"sensor_mm": {"ZnSe": 1}},
+                {"sensor_mm": {"GOS": 2}, "filters_mm": {"Cu": 0.1}},
+            ],
+            "electronic_noise_kev": 100,
+        },
+    },
     "system": {
+        "pipeline": {
+            "stages": [{"model": "gaussian-spread", "width": 0.7}, {"model": "fourier"}],
+            "noise": {"model": "gaussian", "sd": 0.2},
+        },
         "gaussian-blur": {"width": 1, "magnitude": 9, "noise": {"model": "poisson"}, "size": 8},
         "pymc": {"function": lambda x: pm.StudentT("y", 4, mu=x[0], shape=3)},
         "black-box": {

@@ -26,10 +26,10 @@ from idealobs.models._core.random_streams import drawer, stream
 from idealobs.models._core.vectorize import (
     independent_draws,
     one_draw,
+    pieces,
     row_function,
     with_even_choices,
 )
-from idealobs.models.custom.from_pymc import pieces
 from idealobs.models.objects.base import MAX_LATENT, ObjectModel
 from idealobs.models.systems.base import System
 

@@ -33,8 +33,8 @@ def checked_images(values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     images = np.asarray(values, dtype=float)
     if shape not in (images.shape, images.shape[1:]) and images.shape[1:] != (np.prod(shape),):
         raise ValueError(
-            f"expected images of {shape[0]} × {shape[1]} pixels, stacked along the first axis; "
-            f"found an array of shape {images.shape}"
+            f"expected images of {' × '.join(map(str, shape))} pixels, stacked along the first "
+            f"axis; found an array of shape {images.shape}"
         )
     return _finite(np.ascontiguousarray(images).reshape(-1, *shape))
 

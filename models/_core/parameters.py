@@ -14,12 +14,15 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    NonNegativeFloat,
     PlainSerializer,
+    PositiveFloat,
     ValidationInfo,
     model_validator,
 )
 
-from idealobs.models._core.parts import described, is_ours, own_parts
+from idealobs.models._core.parts import described, is_ours, own_parts, priors_in, substituted
+from idealobs.models._core.priors import Prior, may_vary
 
 _KEPT_BY_A_FIT = "variables", "source", "refit_count", "refitted"
 
@@ -101,7 +104,20 @@ class Entry(BaseModel):
     @property
     def uncertain(self) -> bool:
         """Whether any parameter, at any depth, is a PyMC variable."""
-        return False
+        return bool(self._priors)
+
+    @cached_property
+    def _priors(self) -> list[Prior]:
+        return priors_in(self)
+
+    def in_graph(self, name: str) -> Self:
+        """A copy whose uncertain parameters are tensors of the current PyMC model. `name` leads
+        the names of the variables that this adds."""
+        if not self.uncertain:
+            return self
+        from idealobs.models._core.prior_graphs import in_model
+
+        return substituted(self, in_model, name)
 
     def structure[T](self, kind: type[T]) -> T | None:
         """This model as a record of that kind, such as `Lumps`, if it declares one.
@@ -184,6 +200,10 @@ Vector = Annotated[np.ndarray, _finite_array(1, "a list of numbers"), _AS_LIST]
 Matrix = Annotated[np.ndarray, _finite_array(2, "a list of equally long rows of numbers"), _AS_LIST]
 Matrices = Annotated[np.ndarray, _finite_array(3, "a list of matrices of one size"), _AS_LIST]
 
+
+Real = Annotated[float, may_vary]
+Positive = Annotated[PositiveFloat, may_vary]
+Nonnegative = Annotated[NonNegativeFloat, may_vary]
 
 listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value,))
 

@@ -5,14 +5,17 @@ files, globals or other modules, which no checksum of its source or its output c
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
+
+from idealobs.models._core.priors import Prior, prior_of
 
 type Memo = dict[int, tuple[Any, Any]]  # by id: a value, kept alive, and what was made of it
 
@@ -29,6 +32,8 @@ def class_path(kind: type) -> str:
 
 
 def _is_data(value: Any) -> bool:
+    if prior := prior_of(value):
+        return prior.stated is not None
     if isinstance(value, np.ndarray | np.generic):
         return not value.dtype.hasobject
     return isinstance(value, _SCALARS) or type(value) is _STORED_OPERATOR
@@ -58,6 +63,43 @@ def own_parts(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield from own_parts(child, f"{path}.{name}".lstrip("."))
 
 
+def priors_in(value: Any) -> list[Prior]:
+    """The priors of every uncertain parameter, each once."""
+    if prior := prior_of(value):
+        return [prior]
+    found = (
+        child._priors if hasattr(type(child), "_priors") else priors_in(child)
+        for child in (_children(value) or {}).values()
+    )
+    return list(dict.fromkeys(chain.from_iterable(found)))
+
+
+def substituted(value: Any, change: Callable[[Prior, str], Any], path: str) -> Any:
+    """An unchecked copy with `change(prior, path)` in the place of each uncertain parameter."""
+    if prior := prior_of(value):
+        return change(prior, path)
+    if not priors_in(value):
+        return value
+    children = _children(value) or {}
+    return _rebuilt(value, {k: substituted(c, change, f"{path}_{k}") for k, c in children.items()})
+
+
+def with_values(value: Any, numbers: Mapping[Prior, Any]) -> Any:
+    """A model with each of its priors replaced by that number."""
+    return substituted(value, lambda prior, _: numbers[prior], "")
+
+
+def _rebuilt(value: Any, new: dict[Any, Any]) -> Any:
+    children = _children(value) or {}
+    changes = {name: child for name, child in new.items() if child is not children[name]}
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=changes)
+    if type(value) in (list, tuple, dict):
+        return type(value)(new if isinstance(value, dict) else new.values())
+    ours = any(map(is_ours, type(value).__mro__)) and is_dataclass(value)
+    return replace(value, **changes) if ours else value
+
+
 def has_own_code(value: Any) -> bool:
     return any(own_parts(value))
 
@@ -65,6 +107,8 @@ def has_own_code(value: Any) -> bool:
 def described(value: Any, memo: Memo | None = None) -> str:
     """A checksum of every class's name and every parameter, with all of each array."""
     memo = {} if memo is None else memo
+    if prior := prior_of(value):
+        return described((prior.statement, prior.draws))
     if isinstance(value, _SCALARS):
         return repr(value.item() if isinstance(value, np.generic) else value)
     if id(value) in memo:
@@ -92,13 +136,5 @@ def renewed(value: Any, memo: Memo) -> Any:
         if (children := _children(value)) is None or not has_own_code(value):
             return value
         new = {name: renewed(child, memo) for name, child in children.items()}
-        changes = {name: child for name, child in new.items() if child is not children[name]}
-        if isinstance(value, BaseModel):
-            copy = value.model_copy(update=changes)
-        elif type(value) in (list, tuple, dict):
-            copy = type(value)(new if isinstance(value, dict) else new.values())
-        else:
-            ours = any(map(is_ours, type(value).__mro__)) and is_dataclass(value)
-            copy = replace(value, **changes) if ours else value
-        memo[id(value)] = value, copy
+        memo[id(value)] = value, _rebuilt(value, new)
     return memo[id(value)][1]

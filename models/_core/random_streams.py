@@ -52,7 +52,16 @@ def drawer(
 
 @in_float64
 def sampler(add: Callable[[tuple[str, ...]], Any], size: int) -> Callable[..., Any]:
-    """A function that draws `size` values of the variables that `add(dims)` puts in a model."""
-    with pm.Model(coords={"case": range(size)}, model=None):
+    """A function that draws `size` values of the variables that `add(dims)` puts in a model.
+
+    Each of them has its own draw of any uncertain parameter.
+    """
+    from idealobs.models._core.prior_graphs import has_copied_priors
+    from idealobs.models._core.vectorize import each_its_own
+
+    with pm.Model(coords={"case": range(size)}, model=None) as model:
         variables = add(("case",))
+    if has_copied_priors(model):
+        with pm.Model(model=None):
+            variables = each_its_own(add(()), size)
     return drawer(variables)

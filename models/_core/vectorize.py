@@ -1,6 +1,8 @@
 """Turns a PyMC graph of one case into a graph of many."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -35,8 +37,8 @@ def _simplified(output: TensorVariable, *rewrites: Any) -> FunctionGraph:
 def independent_draws(
     vector: TensorVariable, count: Any, given: dict[TensorVariable, TensorVariable] | None = None
 ) -> TensorVariable:
-    """`count` draws of a random vector of known length, one to a row. `given` maps its inputs to
-    their batches."""
+    """`count` draws of a random array of known shape, along a first axis. `given` maps its inputs
+    to their batches."""
     graph, batch = _simplified(vector), dict(given or {})
     for node in graph.toposort():
         inputs = [batch.get(variable, variable) for variable in node.inputs]
@@ -55,7 +57,28 @@ def independent_draws(
             outputs = getattr(new := _vectorize_node(node.op, node, *inputs), "outputs", new)
         batch.update(zip(node.outputs, outputs, strict=True))
     rows = batch.get(graph.outputs[0], graph.outputs[0])
-    return rows if rows.ndim == 2 else pt.broadcast_to(rows, (count, *rows.shape))
+    return rows if rows.ndim > vector.ndim else pt.broadcast_to(rows, (count, *rows.shape))
+
+
+def each_its_own(variables: Any, count: int) -> Any:
+    """`count` independent draws of a random array, or of a list of them."""
+    parts = variables if isinstance(variables, list) else [variables]
+    shapes = [np.shape(value) for value in one_draw(parts)]
+    vector = pt.concatenate([part.ravel() for part in parts])
+    rows = independent_draws(pt.specify_shape(vector, sum(map(prod, shapes))), count)
+    batches = pieces(rows, shapes, (count,))
+    return batches if parts is variables else batches[0]
+
+
+def pieces(
+    vector: TensorVariable, shapes: list[tuple[int, ...]], leading: tuple[int, ...] = ()
+) -> list[TensorVariable]:
+    """Consecutive stretches of the last axis, in those shapes."""
+    ends = pairwise(accumulate(map(prod, shapes), initial=0))
+    return [
+        vector[..., a:b].reshape((*leading, *shape))
+        for (a, b), shape in zip(ends, shapes, strict=True)
+    ]
 
 
 def _batched_variable(
@@ -72,12 +95,17 @@ def _batched_variable(
 
 
 def _looped(vector: TensorVariable, count: Any, given: dict[Any, Any]) -> TensorVariable:
-    draw = drawer(vector, list(given))
+    draw, shapes = drawer(vector, list(given)), [variable.type.shape for variable in given]
 
     def rows(rng: np.random.Generator, count: int, *batches: np.ndarray) -> list[np.ndarray]:
-        return [draw(rng, *(batch[k] for batch in batches)) for k in range(count)]
+        cases = [
+            b.reshape(count, *(n or -1 for n in s)) for b, s in zip(batches, shapes, strict=True)
+        ]
+        return [draw(rng, *(batch[k] for batch in cases)) for k in range(count)]
 
-    return python_draws(rows, vector.type.shape[0], *given.values(), size=(count,))
+    flat = (batch.flatten(2) for batch in given.values())
+    drawn = python_draws(rows, prod(vector.type.shape), *flat, size=(count,))
+    return drawn if vector.ndim == 1 else drawn.reshape((count, *vector.type.shape))
 
 
 def python_draws(
@@ -124,9 +152,8 @@ def check_spread(variables: list[TensorVariable], given: Any = None) -> None:
         and isinstance(v.owner.op, RandomVariable)
         and not isinstance(v.owner.op, CustomDistRV)
     ]
-    draw = drawer(plain, list(given or {}))
-    twice = (draw(stream(seed, "trial"), *(given or {}).values()) for seed in (0, 1))
-    for variable, first, second in zip(plain, *twice, strict=True):
+    draw = _trials(plain, given)
+    for variable, first, second in zip(plain, draw(0), draw(1), strict=True):
         if np.any(first == second):
             raise ValueError(f"the variable {variable.name!r} has no spread; give it a little")
 
@@ -162,10 +189,15 @@ def elementary(vector: TensorVariable) -> tuple[TensorVariable, list[TensorVaria
     return graph.outputs[0], [node.outputs[1] for node in nodes]
 
 
+def _trials(variables: Any, given: Any) -> Callable[[int], Any]:
+    draw = drawer(variables, list(given or {}))
+    return lambda seed: draw(stream(seed, "trial"), *(given or {}).values())
+
+
 def one_draw(variables: Any, given: dict[TensorVariable, np.ndarray] | None = None) -> Any:
     """Raises a plain error if they cannot be simulated."""
     try:
-        return drawer(variables, list(given or {}))(stream(0, "trial"), *(given or {}).values())
+        return _trials(variables, given)(0)
     except Exception as error:
         raise ValueError(f"the model cannot be simulated: {str(error).splitlines()[0]}") from error
 

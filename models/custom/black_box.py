@@ -55,7 +55,12 @@ class BlackBoxSystem(AnySystem):
         def rows(rng: np.random.Generator, count: int, x: np.ndarray) -> Any:
             return self.sampler(rng, x, **self.parameters)
 
-        return _variable(self, rows, *inputs, examples=[np.tile(self.example, (2, 1))])
+        return _variable(
+            self,
+            rows,
+            *(x if x.ndim == 1 else x.ravel() for x in inputs),
+            examples=[np.tile(self.example, (2, 1))],
+        )
 
 
 def _variable(

@@ -162,7 +162,9 @@ def system_holds(task: Task, system: System) -> bool:
         system.structure(Blur),
         system.structure(Imaging),
     )
-    if system.structure(Monotone) and not (linear or _inherits(system, "add", "monotone")):
+    if system.structure(Monotone) and not (
+        linear or _inherits(system, "add", "monotone", "chain", "law", "apply")
+    ):
         return False
     if not (linear or blur or imaging):
         return True

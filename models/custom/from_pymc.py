@@ -23,17 +23,20 @@ from pytensor.tensor.random.op import RandomVariable
 from idealobs.models._core.checks import refuse
 from idealobs.models._core.floats import in_float64
 from idealobs.models._core.parameters import Entry
+from idealobs.models._core.random_streams import NUMPY
 from idealobs.models._core.vectorize import (
     check_spread,
     elementary,
     has_point_mass,
     independent_draws,
     one_draw,
+    pieces,
 )
 from idealobs.models.custom.functions import Code, Function
 from idealobs.models.objects.base import ObjectModel
 from idealobs.models.objects.mixture import Variables
-from idealobs.models.space import Space
+from idealobs.models.signals.spots import blob_image
+from idealobs.models.space import BLOBS, PIXELS, QUANTITIES, Space
 from idealobs.models.systems.base import System
 
 
@@ -127,13 +130,13 @@ class AnyObject(UsersCode, ObjectModel):
         return has_point_mass(self._graph()[0].free_RVs)
 
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
-        """With `dims`, the objects can be simulated, but are not variables of the model."""
+        """With `dims`, the model's variables are the plain draws that the objects are made of."""
         own, parts = self._graph()
         x = pt.specify_shape(_flat(parts).astype("float64"), len(self.variables))
         if dims:
             lengths = [pm.modelcontext(None).dim_lengths[dim] for dim in dims]
             x = independent_draws(x, pt.prod(lengths)).reshape((*lengths, len(self.variables)))
-        elif self._has_point_mass:  # x has no density, but the draws that it is made from do
+        if dims or self._has_point_mass:  # x has no density then, but those draws do
             x, sources = elementary(x)
             for number, source in enumerate(sources, 1):
                 pm.modelcontext(None).register_rv(source, f"{name}_source_{number}")
@@ -156,10 +159,31 @@ class AnyObject(UsersCode, ObjectModel):
 
 
 class AnySystem(UsersCode, System):
-    """A task sets `variables` to its object's, and `example` to one of its objects."""
+    """A task sets `variables` to its object's, and `example` to one of its objects. Blobs reach the
+    user's function as pixels."""
+
+    kinds = (QUANTITIES, BLOBS, PIXELS)
 
     variables: tuple[str, ...] = ()
     example: tuple[float, ...] = Field((), exclude=True, repr=False)
+
+    @property
+    def input_space(self) -> Space:
+        return self.takes or Space.quantities(self.variables)
+
+    @property
+    def _one(self) -> TensorVariable:
+        """A symbolic object, as the user's function gets it."""
+        space = self.input_space
+        return pt.tensor("x", shape=space.field_of_view or space.shape)
+
+    @property
+    def _example(self) -> np.ndarray:
+        return np.reshape(self.example, self._one.type.shape)
+
+    def _seen(self, x: Any) -> Any:
+        field = self.input_space.field
+        return blob_image(x, field) if field else x
 
     @cached_property
     @in_float64
@@ -167,7 +191,7 @@ class AnySystem(UsersCode, System):
         """A draw of each measured variable, and whether they are the only random ones."""
         if not self.example:
             raise ValueError("the system needs to know its objects; use `task.bind(system)`")
-        own, parts = self._graph(x := pt.vector("x", shape=(len(self.variables),)))
+        own, parts = self._graph(x := self._one)
         for part in parts:
             if not isinstance(
                 part.owner and part.owner.op, RandomVariable | SymbolicRandomVariable
@@ -178,29 +202,43 @@ class AnySystem(UsersCode, System):
                 )
         hidden = [variable for variable in own.free_RVs if variable not in parts]
         if has_point_mass(
-            [clone_replace(v, {x: pt.constant(self.example, dtype="float64")}) for v in hidden]
+            [clone_replace(v, {x: pt.constant(self._example, dtype="float64")}) for v in hidden]
         ):
             raise ValueError(
                 "a hidden variable has a point mass; build it from a pm.Bernoulli instead"
             )
-        drawn = one_draw(parts, given := {x: np.array(self.example)})
+        drawn = one_draw(parts, given := {x: self._example})
         check_spread(own.free_RVs, given)
         return drawn, not hidden
 
     @property
     def coords(self) -> dict[str, Any]:
+        """One image of an image stays one. Anything else becomes a row of measurements."""
+        first, *others = self._trial[0]
+        if self.input_space.field_of_view and first.ndim == 2 and not others:
+            return dict(zip(("row", "column"), map(range, first.shape), strict=True))
         count = sum(part.size for part in self._trial[0])
         return {"measurement": tuple(f"y{k + 1}" for k in range(count))}
 
     @property
     def explicit(self) -> bool:
-        return self._trial[1] and [part.ndim for part in self._trial[0]] == [1]
+        return self._trial[1] and [part.shape for part in self._trial[0]] == [self.shape]
 
     def on(self, space: Space) -> Self:
-        return self._taking("variables", space.variables)
+        system = self._taking("variables", space.variables) if space.kind == QUANTITIES else self
+        if system.takes == space:
+            return system
+        return system.changed(takes=space, example=() if system.takes else system.example)
+
+    def _unlabelled(self, shape: tuple[int, ...]) -> Space:
+        named = shape == (len(self.variables),)
+        return Space.quantities(self.variables) if named else super()._unlabelled(shape)
 
     def given(self, population: ObjectModel) -> Self:
-        return self if self.example else self.changed(example=population.examples(1)[0].tolist())
+        return self if self.example else self._shown(population.examples(1)[0])
+
+    def _shown(self, one: np.ndarray) -> Self:
+        return self.changed(example=self._seen(one).ravel().tolist())
 
     def check(self) -> None:
         self._trial  # noqa: B018
@@ -208,36 +246,48 @@ class AnySystem(UsersCode, System):
     def add(
         self, x: TensorVariable, observed: Any = None, name: str = "y", dims: tuple[str, ...] = ()
     ) -> TensorVariable:
-        if dims:
-            raise ValueError("this system images one object; call its function for each")
-        own, parts = self._graph(pt.specify_shape(x, len(self.variables)))
+        """With `dims`, the function is called for each object, and its variables are numbered."""
+        system = self.on_input(x := pt.as_tensor(x), dims)
+        if not system.example:
+            system = system._shown(one_draw(x)[(0,) * len(dims)])
+        x, observed = system._seen(x), None if observed is None else pt.as_tensor(observed)
+        lengths = [int(pm.modelcontext(None).dim_lengths[dim].eval(mode=NUMPY)) for dim in dims]
+        each = [
+            system._add_one(
+                x[index] if dims else x,
+                None if observed is None else observed[index],
+                "_".join(map(str, (name, *index))),
+            )
+            for index in np.ndindex(*lengths)
+        ]
+        return pt.stack(each).reshape((*lengths, *system.shape)) if dims else each[0]
+
+    def _add_one(self, x: TensorVariable, observed: Any, name: str) -> TensorVariable:
+        own, parts = self._graph(pt.specify_shape(x, self._one.type.shape))
         _adopt(own, [variable for variable in own.free_RVs if variable not in parts], name)
         values = [None] * len(parts)
         if observed is not None:
-            values = pieces(pt.as_tensor(observed), [part.shape for part in self._trial[0]])
+            values = pieces(observed.ravel(), [part.shape for part in self._trial[0]])
         for number, (part, value) in enumerate(zip(parts, values, strict=True), 1):
             label = name if len(parts) == 1 else f"{name}_{number}"
             pm.modelcontext(None).register_rv(part, label, observed=value)
-        return _flat(parts)
+        return parts[0] if len(self.shape) == 2 else _flat(parts)
 
-    def distribution(self, x: TensorVariable) -> TensorVariable:
-        one = pt.vector("x", shape=(len(self.variables),))
-        batch = pt.specify_shape(x, (None, len(self.variables)))
-        y = _flat(self._graph(one)[1])
+    def conditional(self, x: TensorVariable) -> TensorVariable:
+        """Each case has its own draw of any hidden variable."""
+        batch = pt.specify_shape(self._seen(x), (None, *(one := self._one).type.shape))
+        parts = self._graph(one)[1]
+        y = parts[0] if len(self.shape) == 2 else _flat(parts)
         y = y if y.type.shape == self.shape else pt.specify_shape(y, self.shape)
         return independent_draws(y, x.shape[0], {one: batch})
 
     def checked(self, y: ArrayLike) -> np.ndarray:
         values = super().checked(y)
-        whole = np.concatenate([np.full(p.size, p.dtype.kind != "f") for p in self._trial[0]])
+        whole = np.concatenate(
+            [np.full(p.size, p.dtype.kind != "f") for p in self._trial[0]]
+        ).reshape(self.shape)
         refuse(values, whole & (values != np.floor(values)), "is not a whole number")
         return values
-
-
-def pieces(vector: TensorVariable, shapes: list[tuple[int, ...]]) -> list[TensorVariable]:
-    """Consecutive stretches of a vector, in those shapes."""
-    ends = np.cumsum([0, *(np.prod(shape, dtype=int) for shape in shapes)]).tolist()
-    return [vector[a:b].reshape(s) for a, b, s in zip(ends, ends[1:], shapes, strict=False)]
 
 
 class PymcObject(AnyObject):

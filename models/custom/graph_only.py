@@ -8,7 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from idealobs.models.objects.base import ObjectModel
 from idealobs.models.signals.base import Signal
-from idealobs.models.space import BLOBS, PIXELS, QUANTITIES, Space
+from idealobs.models.space import KINDS, Space
 from idealobs.models.systems.base import System
 
 
@@ -32,7 +32,7 @@ class GraphObject(ObjectModel):
 
 
 class GraphSignal(Signal):
-    kinds = (QUANTITIES, BLOBS, PIXELS)
+    kinds = tuple(KINDS.values())
 
     inner: Signal
 
@@ -60,7 +60,7 @@ class GraphSignal(Signal):
 class GraphSystem(System):
     """`inner` is already bound to its task."""
 
-    kinds = (QUANTITIES, BLOBS, PIXELS)
+    kinds = tuple(KINDS.values())
 
     inner: System
 

@@ -37,7 +37,7 @@ def trace(part: Any) -> str | None:
 
 @in_float64
 def _pymc(part: Any, takes_object: bool) -> Any:
-    inputs = [pt.vector("x", shape=(len(part.variables),))] if takes_object else []
+    inputs = [part._one] if takes_object else []
     model, results = part._graph(*inputs)
     outputs = [*results, *model.free_RVs]
     for variable in model.free_RVs:

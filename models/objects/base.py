@@ -69,7 +69,7 @@ class ObjectModel(Entry):
 
     @property
     def space(self) -> Space:
-        return Space(self.variables)
+        return Space.quantities(self.variables)
 
     @abstractmethod
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
@@ -119,7 +119,7 @@ class PixelObject(ObjectModel):
 
     @property
     def space(self) -> Space:
-        return Space((), self.size)
+        return Space.pixels(self.size)
 
     def mean_image(self) -> np.ndarray:
         return self._sample_mean

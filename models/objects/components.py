@@ -12,6 +12,8 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from idealobs.models._core.symbolic import maths
+
 
 class Amplitude(Protocol):
     """The law of u, as exp(−precision·u²/2) times a factor that `rule` folds into its weights."""
@@ -117,7 +119,10 @@ class Components:
     @property
     def log_peaks(self) -> np.ndarray:
         """Each component's weighted log density at its own mean."""
-        return self.log_weights - np.linalg.slogdet(2 * np.pi * self.free_covariances)[1] / 2
+        return (
+            self.log_weights
+            - maths(self.covariances).linalg.slogdet(2 * np.pi * self.free_covariances)[1] / 2
+        )
 
     @property
     def bounded_first(self) -> np.ndarray:

@@ -26,7 +26,7 @@ from idealobs.models._core.parameters import Vector
 from idealobs.models._core.random_streams import stream
 from idealobs.models._core.vectorize import python_draws
 from idealobs.models.objects.base import ObjectModel
-from idealobs.models.objects.mixture import Nonnegative, Variables, bounded_variable
+from idealobs.models.objects.mixture import Bounded, Variables, bounded_variable
 from idealobs.models.objects.truncated import SoftBound
 from idealobs.models.patients.fitted import HELD_BY_ONE_FIT, shown_samples
 from idealobs.models.patients.samples import SampleTable
@@ -64,7 +64,7 @@ class SavedFlow(ObjectModel):
     """A fitted flow: the `weights` of its network, on variables less `centre` and over `scale`."""
 
     variables: Variables
-    nonnegative: Nonnegative = None
+    nonnegative: Bounded = None
     centre: Vector
     scale: Vector
     weights: Vector = Field(repr=False)
@@ -119,7 +119,7 @@ class Flow(SampleTable):
     A fifth of the patients is held out, and the stage of training that suits them best is kept.
     """
 
-    nonnegative: Nonnegative = None
+    nonnegative: Bounded = None
     steps: Annotated[int, Field(ge=STAGES, le=200_000)] = 3000
 
     @cached_property

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pymc as pm
@@ -11,16 +11,25 @@ import pytensor.tensor as pt
 from pydantic import (
     ConfigDict,
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
-    PositiveFloat,
     model_validator,
 )
 from pytensor.tensor import TensorVariable
 from scipy import fft
 
 from idealobs.models._core.ops import linear_map
-from idealobs.models._core.parameters import AS_DIGEST, Matrices, Vector, from_file, listed
+from idealobs.models._core.parameters import (
+    AS_DIGEST,
+    Matrices,
+    Nonnegative,
+    Positive,
+    Real,
+    Vector,
+    from_file,
+    listed,
+)
+from idealobs.models._core.priors import may_vary, nominal
+from idealobs.models._core.symbolic import is_tensor, maths
 from idealobs.models.objects.base import Anatomy, Fields, Fold, PixelObject
 from idealobs.models.objects.field_fit import FOLDS, filtered, fit_fields, fold_numbers
 from idealobs.models.space import MAX_SIDE, Size
@@ -30,6 +39,21 @@ MAX_MODES = 64
 MODE_VALUES = 2**19  # results store the modes, so large images get fewer
 NEW_TEXTURE = 0.5  # in log power
 FEWEST_IMAGES = 5  # for each component
+
+
+def _textured(white: TensorVariable, spectrum: Any, size: tuple[int, int]) -> TensorVariable:
+    """White noise, filtered to that power spectrum."""
+    if not is_tensor(spectrum):
+        apply = partial(filtered, np.sqrt(spectrum))
+        return linear_map(apply, apply, white, size, size)
+    # PyTensor's FFT works in neither JAX nor numba, so this is the transform as real matrices.
+    gain, half = pt.sqrt(spectrum), np.arange(size[1] // 2 + 1)
+    down, across = fft.fft(np.eye(size[0])), fft.rfft(np.eye(size[1]))
+    re, im = white @ across.real, white @ across.imag
+    re, im = gain * (down.real @ re - down.imag @ im), gain * (down.real @ im + down.imag @ re)
+    re, im = down.real @ re + down.imag @ im, down.real @ im - down.imag @ re
+    back = (across * np.where(2 * half % size[1], 2, 1) / np.prod(size)).T
+    return re @ back.real + im @ back.imag
 
 
 class FieldMixture(PixelObject):
@@ -60,20 +84,17 @@ class FieldMixture(PixelObject):
         return GivenFields(weights=weights, means=means, spectra=spectra)
 
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
-        (weights, means, spectra), labelled = self.textures(), self.space.dims(name, dims)
+        p, labelled = self.in_graph(name), self.space.dims(name, dims)
+        (weights, means, spectra), count = p.textures(), len(self.textures().weights)
         white = pm.Normal(f"{name}_white", dims=labelled)
-        filters = (partial(filtered, np.sqrt(spectrum)) for spectrum in spectra)
-        images = [
-            m + linear_map(f, f, white, self.size, self.size)
-            for m, f in zip(means, filters, strict=True)
-        ]
+        images = [means[c] + _textured(white, spectra[c], self.size) for c in range(count)]
         if len(images) > 1:
             chosen = pm.Categorical(f"{name}_component", weights, dims=dims or None)[
                 ..., None, None
             ]
             images = [pt.add(*(pt.eq(chosen, c) * image for c, image in enumerate(images)))]
-        if (modes := self.anatomy()) is not None:
-            pm.modelcontext(None).add_coord(f"{name}_mode", range(len(modes)))
+        if (modes := p.anatomy()) is not None:
+            pm.modelcontext(None).add_coord(f"{name}_mode", range(len(nominal(modes))))
             amounts = pm.Normal(f"{name}_modes", dims=(*dims, f"{name}_mode"))
             images[0] += pt.tensordot(amounts, modes, 1)
         return pm.Deterministic(name, images[0], dims=labelled)
@@ -89,11 +110,11 @@ class PowerLaw(FieldMixture):
     """
 
     pixels: Size = Field(alias="size")
-    mean: Annotated[tuple[float, ...], listed] = (0,)
-    sd: Annotated[tuple[PositiveFloat, ...], listed]
-    exponent: Annotated[tuple[Annotated[float, Field(ge=0, le=8)], ...], listed] = (3,)
-    scale_px: Annotated[tuple[NonNegativeFloat, ...], listed] = (8,)
-    weights: Annotated[tuple[PositiveFloat, ...], listed] = (1,)
+    mean: Annotated[tuple[Real, ...], listed] = (0,)
+    sd: Annotated[tuple[Positive, ...], listed]
+    exponent: Annotated[tuple[Annotated[float, Field(ge=0, le=8), may_vary], ...], listed] = (3,)
+    scale_px: Annotated[tuple[Nonnegative, ...], listed] = (8,)
+    weights: Annotated[tuple[Positive, ...], listed] = (1,)
 
     model_config = ConfigDict(validate_by_name=True)
 
@@ -105,13 +126,14 @@ class PowerLaw(FieldMixture):
         return self
 
     def textures(self) -> Fields:
-        numbers = np.broadcast_arrays(
-            self.mean, self.sd, self.exponent, self.scale_px, self.weights
+        lists = self.mean, self.sd, self.exponent, self.scale_px, self.weights
+        ones = np.ones(max(map(len, lists)))
+        mean, sd, exponent, scale, weights = (
+            (maths(values).asarray(values) * ones)[:, None, None] for values in lists
         )
-        mean, sd, exponent, scale, weights = np.array(numbers, float)[..., None, None]
         f = np.hypot(fft.fftfreq(self.pixels[0])[:, None], fft.fftfreq(self.pixels[1]))
         power = (1 + (2 * np.pi * f * scale) ** 2) ** (-exponent / 2)
-        power *= sd**2 / power.mean((1, 2), keepdims=True)
+        power = power * (sd**2 / power.mean((1, 2), keepdims=True))
         half = power[..., : self.pixels[1] // 2 + 1]
         return Fields(weights.ravel() / weights.sum(), mean + np.zeros(self.pixels), half)
 
@@ -120,10 +142,10 @@ class GivenFields(FieldMixture):
     """Each component's weight, mean image, and power per unit frequency in `rfft2`'s layout. Any
     `modes` are images that are added with standard normal amounts."""
 
-    weights: Vector
-    means: Matrices
-    spectra: Matrices
-    modes: Matrices | None = None
+    weights: Annotated[Vector, may_vary]
+    means: Annotated[Matrices, may_vary]
+    spectra: Annotated[Matrices, may_vary]
+    modes: Annotated[Matrices, may_vary] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -143,7 +165,9 @@ class GivenFields(FieldMixture):
 
     def textures(self) -> Fields:
         # The columns that are their own mirror images must be symmetric, as a real field's are.
-        real = fft.rfft2(fft.irfft2(self.spectra, self.means.shape[1:])).real.clip(0)
+        real = self.spectra
+        if not is_tensor(real):
+            real = fft.rfft2(fft.irfft2(real, nominal(self.means).shape[1:])).real.clip(0)
         return Fields(self.weights / self.weights.sum(), self.means, real)
 
 

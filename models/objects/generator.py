@@ -40,7 +40,7 @@ class Generator(UsersCode, PixelObject):
 
     @property
     def space(self) -> Space:
-        return Space(self.variables) if self.variables else Space((), self._op.shape)
+        return Space.quantities(self.variables) if self.variables else Space.pixels(self._op.shape)
 
     @property
     def few_latents(self) -> bool:

@@ -1,4 +1,4 @@
-"""The lumpy background of Rolland and Barrett, and a Gaussian signal to find in it."""
+"""The lumpy background of Rolland and Barrett."""
 
 from typing import Annotated
 
@@ -6,10 +6,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import scipy
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
+from idealobs.models._core.parameters import Nonnegative, Positive
+from idealobs.models._core.priors import may_vary, span
+from idealobs.models._core.symbolic import maths
 from idealobs.models.objects.base import Lumps, ObjectModel
 from idealobs.models.space import BLOB_VARIABLES, Size, Space
 
@@ -27,15 +30,15 @@ class Lumpy(ObjectModel):
     """
 
     size: Size
-    mean_lumps: Annotated[float, Field(gt=0, le=MAX_MEAN_LUMPS)]
-    lump_width: Annotated[float, Field(ge=0.5)]
-    lump_magnitude: PositiveFloat
-    offset: NonNegativeFloat = 0
+    mean_lumps: Annotated[float, Field(gt=0, le=MAX_MEAN_LUMPS), may_vary]
+    lump_width: Annotated[float, Field(ge=0.5), may_vary]
+    lump_magnitude: Positive
+    offset: Nonnegative = 0
 
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
-        slots = self.lumps().slots
+        slots, p = self.lumps().slots, self.in_graph(name)
         pm.modelcontext(None).add_coords({f"{name}_slot": range(slots), "axis": BLOB_VARIABLES[:2]})
-        count = pm.Poisson(f"{name}_count", self.mean_lumps, dims=dims or None)
+        count = pm.Poisson(f"{name}_count", p.mean_lumps, dims=dims or None)
         centres = pm.Uniform(
             f"{name}_centres",
             0,
@@ -44,9 +47,11 @@ class Lumpy(ObjectModel):
             default_transform=None,
         )
         count = CheckAndRaise(ValueError, LAST_SLOT)(count, pt.all(count < slots))
-        magnitude = self.lump_magnitude * (np.arange(slots) < count[..., None])[..., None]
-        lumps = pt.concatenate([centres, pt.full_like(magnitude, self.lump_width), magnitude], -1)
-        offset = pt.zeros_like(lumps[..., :1, :]) + np.array([0, 0, np.inf, self.offset])
+        magnitude = p.lump_magnitude * (np.arange(slots) < count[..., None])[..., None]
+        lumps = pt.concatenate([centres, pt.zeros_like(magnitude) + p.lump_width, magnitude], -1)
+        offset = pt.zeros_like(lumps[..., :1, :]) + maths(p.offset).asarray(
+            [0.0, 0.0, np.inf, p.offset]
+        )
         blobs = pt.concatenate([lumps, offset], -2)
         return pm.Deterministic(name, blobs, dims=self.space.dims(name, dims))
 
@@ -56,10 +61,9 @@ class Lumpy(ObjectModel):
 
     @property
     def space(self) -> Space:
-        return Space(BLOB_VARIABLES, self.size, self.lumps().slots + 1)
+        return Space.blobs(self.size, self.lumps().slots + 1)
 
     def lumps(self) -> Lumps:
-        slots = (
-            int(scipy.stats.poisson.isf(TAIL, self.mean_lumps)) + 1
-        )  # the last is reached less often
+        most = min(span(self.mean_lumps)[1], 2 * MAX_MEAN_LUMPS)
+        slots = int(scipy.stats.poisson.isf(TAIL, most)) + 1  # the last is reached less often
         return Lumps(self.mean_lumps, slots, self.lump_width, self.lump_magnitude, self.offset)

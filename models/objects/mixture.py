@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 from pytensor.tensor import TensorVariable
-from scipy.special import log_ndtr, logsumexp
+from scipy.special import logsumexp
 
 from idealobs.models._core.parameters import Matrices, Matrix, Vector, position, read_named_file
+from idealobs.models._core.priors import may_vary, nominal
+from idealobs.models._core.symbolic import maths
 from idealobs.models.objects.base import ObjectModel
 from idealobs.models.objects.components import Components
-from idealobs.models.objects.truncated import truncated_mixture
+from idealobs.models.objects.truncated import kept_shares, truncated_mixture
 
 MAX_COMPONENTS = 200
 
@@ -26,7 +28,7 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
 Variables = Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(_distinct)]
 
 
-Nonnegative = Annotated[tuple[str, ...], Field(max_length=1)] | None
+Bounded = Annotated[tuple[str, ...], Field(max_length=1)] | None
 
 
 def bounded_variable(nonnegative: tuple[str, ...] | None, variables: tuple[str, ...]) -> int | None:
@@ -43,7 +45,7 @@ class NormalComponents(ObjectModel):
     """
 
     variables: Variables
-    nonnegative: Nonnegative = None
+    nonnegative: Bounded = None
 
     @abstractmethod
     def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -73,13 +75,16 @@ class NormalComponents(ObjectModel):
 
     def components(self) -> Components:
         weights, means, covariances = self._arrays()
-        used = weights > 0
-        log_weights, means, covariances = np.log(weights[used]), means[used], covariances[used]
+        xp, used = maths(weights, means, covariances), np.flatnonzero(nominal(weights))
+        log_weights, means, covariances = (
+            xp.asarray(part)[used] for part in (weights, means, covariances)
+        )
+        log_weights = xp.log(log_weights)
         index = bounded_variable(self.nonnegative, self.variables)
         bounded, lower = (0, -np.inf) if index is None else (index, 0.0)
-        log_kept = log_ndtr((means[:, bounded] - lower) / covariances[:, bounded, bounded] ** 0.5)
+        log_kept = xp.log(kept_shares(means, covariances, bounded, lower) + 1e-300)
         return Components(
-            log_weights - logsumexp(log_weights + log_kept),
+            log_weights - xp.logsumexp(log_weights + log_kept),
             means,
             (covariances + covariances.mT) / 2,
             direction=np.zeros(len(self.variables)),
@@ -88,7 +93,12 @@ class NormalComponents(ObjectModel):
         )
 
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
-        return truncated_mixture(name, self.components(), self.space.dims(name, dims))
+        return truncated_mixture(
+            name,
+            self.components(),
+            self.space.dims(name, dims),
+            self.in_graph(name).components() if self.uncertain else None,
+        )
 
 
 def _check_covariance(covariance: np.ndarray, which: str) -> None:
@@ -106,8 +116,8 @@ class MultivariateNormal(NormalComponents):
     array([0., 0.])
     """
 
-    mean: Vector
-    covariance: Matrix
+    mean: Annotated[Vector, may_vary]
+    covariance: Annotated[Matrix, may_vary]
 
     def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return np.ones(1), self.mean[None], self.covariance[None]
@@ -118,9 +128,9 @@ class GaussianMixture(NormalComponents):
 
     also_accepts = ("file",)
 
-    weights: Vector
-    means: Matrix
-    covariances: Matrices
+    weights: Annotated[Vector, may_vary]
+    means: Annotated[Matrix, may_vary]
+    covariances: Annotated[Matrices, may_vary]
 
     def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.weights, self.means, self.covariances

@@ -7,10 +7,11 @@ from typing import Annotated, ClassVar, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 from pytensor.tensor import TensorVariable
 
-from idealobs.models._core.parameters import Entry, position
+from idealobs.models._core.parameters import Entry, Positive, Real, position
+from idealobs.models._core.priors import prior_of
 from idealobs.models._core.random_streams import NUMPY
 from idealobs.models.objects.base import Fields, ObjectModel
 from idealobs.models.objects.components import Chord, Components, StandardNormal
@@ -49,7 +50,7 @@ class Signal(Entry):
         self, name: str, value: TensorVariable, variables: tuple[str, ...], dims: tuple[str, ...]
     ) -> TensorVariable:
         return pm.Deterministic(
-            name, value, dims=Space(self.variables_for(variables)).dims(name, dims)
+            name, value, dims=Space.quantities(self.variables_for(variables)).dims(name, dims)
         )
 
     def combine(
@@ -75,14 +76,15 @@ class FixedSignal(Signal):
         self, variables: tuple[str, ...], name: str = "signal", dims: tuple[str, ...] = ()
     ) -> TensorVariable:
         lengths = [pm.modelcontext(None).dim_lengths[dim] for dim in dims]
-        vector = pt.broadcast_to(value := self.value(variables), (*lengths, len(value)))
+        value = self.in_graph(name).value(variables)
+        vector = pt.broadcast_to(value, (*lengths, len(self.variables_for(variables))))
         return self._named(name, vector, variables, dims)
 
 
 class KnownSignal(FixedSignal):
     """A fixed amount of each named variable, such as `amounts={"iodine": 0.02}`."""
 
-    amounts: Annotated[dict[str, float], Field(min_length=1)]
+    amounts: Annotated[dict[str, Real], Field(min_length=1)]
 
     def value(self, variables: tuple[str, ...]) -> np.ndarray:
         return sum(
@@ -91,7 +93,7 @@ class KnownSignal(FixedSignal):
 
     @property
     def adds_to(self) -> tuple[str, ...]:
-        return tuple(name for name, amount in self.amounts.items() if amount)
+        return tuple(name for name, amount in self.amounts.items() if prior_of(amount) or amount)
 
     def line(self, variables: tuple[str, ...]) -> Line:
         return Line(self.value(variables), np.zeros(len(variables)), None)
@@ -101,13 +103,14 @@ class NormalSignal(Signal):
     """u ~ N(mean, sd²), added to one variable."""
 
     variable: str
-    mean: float
-    sd: PositiveFloat
+    mean: Real
+    sd: Positive
 
     def add(
         self, variables: tuple[str, ...], name: str = "signal", dims: tuple[str, ...] = ()
     ) -> TensorVariable:
-        amount = pm.Normal(f"{name}_amount", self.mean, self.sd, dims=dims or None)
+        p = self.in_graph(name)
+        amount = pm.Normal(f"{name}_amount", p.mean, p.sd, dims=dims or None)
         vector = amount[..., None] * _unit(self.variable, variables)
         return self._named(name, vector, variables, dims)
 
@@ -127,8 +130,8 @@ class Disk(Signal):
     """
 
     material: str
-    diameter_mm: PositiveFloat
-    concentration_mg_ml: PositiveFloat
+    diameter_mm: Positive
+    concentration_mg_ml: Positive
 
     def _longest(self, variables: tuple[str, ...]) -> np.ndarray:
         return self.diameter_mm * self.concentration_mg_ml / 1000 * _unit(self.material, variables)
@@ -137,7 +140,7 @@ class Disk(Signal):
         self, variables: tuple[str, ...], name: str = "signal", dims: tuple[str, ...] = ()
     ) -> TensorVariable:
         offset = pm.Uniform(f"{name}_offset", 0, 1, dims=dims or None)
-        vector = pt.sqrt(1 - offset**2)[..., None] * self._longest(variables)
+        vector = pt.sqrt(1 - offset**2)[..., None] * self.in_graph(name)._longest(variables)
         return self._named(name, vector, variables, dims)
 
     @property

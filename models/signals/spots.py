@@ -1,9 +1,7 @@
 """Gaussian spots to find in an image: one that is known, or one of many."""
 
 from abc import abstractmethod
-from dataclasses import replace
 from functools import cached_property
-from itertools import product
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -12,7 +10,9 @@ import pytensor.tensor as pt
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 from pytensor.tensor import TensorVariable
 
-from idealobs.models._core.parameters import listed
+from idealobs.models._core.parameters import Positive, Real, listed
+from idealobs.models._core.priors import may_vary
+from idealobs.models._core.symbolic import maths
 from idealobs.models.signals.base import FixedSignal, Signal
 from idealobs.models.space import BLOB_VARIABLES, BLOBS, PIXELS, Space
 
@@ -25,16 +25,29 @@ def _visible(magnitude: float) -> float:
     return magnitude
 
 
-Magnitude = Annotated[float, AfterValidator(_visible)]
+Magnitude = Annotated[float, AfterValidator(_visible), may_vary]
 
 
-def spot_image(spot: Any, size: tuple[int, ...], exp: Any = np.exp) -> Any:
-    """(..., row, column, width, magnitude) → its value at each pixel's centre."""
+def _profiles(spots: Any, size: tuple[int, ...]) -> tuple[Any, Any]:
+    """Each spot is the outer product of these two, along the rows and along the columns."""
+    falloff = -0.5 / spots[..., 2, None] ** 2
     rows, columns = (
-        exp(-((np.arange(side) + 0.5 - spot[..., axis, None]) ** 2) / (2 * spot[..., 2, None] ** 2))
+        maths(spots).exp((np.arange(side) + 0.5 - spots[..., axis, None]) ** 2 * falloff)
         for axis, side in enumerate(size)
     )
-    return (spot[..., 3, None] * rows)[..., None] * columns[..., None, :]
+    return spots[..., 3, None] * rows, columns
+
+
+def spot_image(spot: Any, size: tuple[int, ...]) -> Any:
+    """(..., row, column, width, magnitude) → its value at each pixel's centre."""
+    rows, columns = _profiles(spot, size)
+    return rows[..., None] * columns[..., None, :]
+
+
+def blob_image(blobs: Any, size: tuple[int, ...]) -> Any:
+    """The sum of a list of spots."""
+    rows, columns = _profiles(blobs, size)
+    return rows.mT @ columns
 
 
 class Spot(Signal):
@@ -57,7 +70,7 @@ class Spot(Signal):
         self, background: TensorVariable, signal: TensorVariable, space: Space
     ) -> TensorVariable:
         if space.kind == PIXELS:
-            return background + spot_image(signal, space.field_of_view or (), pt.exp)
+            return background + spot_image(signal, space.field_of_view or ())
         blob = pt.zeros_like(background[..., :1, :]) + signal[..., None, :]
         return pt.concatenate([background, blob], -2)
 
@@ -67,19 +80,20 @@ class Spot(Signal):
             raise ValueError(
                 f"the center {centres[outside][0].tolist()} is outside the field {sides}"
             )
-        return replace(space, blobs=space.blobs + 1)
+        return Space.blobs(space.field, space.shape[0] + 1) if space.field else space
 
 
 class GaussianSignal(Spot, FixedSignal):
     """A Gaussian spot that is known exactly."""
 
-    width: PositiveFloat
+    width: Positive
     magnitude: Magnitude
-    center: tuple[float, float]
+    center: tuple[Real, Real]
 
     @property
     def spots(self) -> np.ndarray:
-        return np.array([[*self.center, self.width, self.magnitude]])
+        values = [*self.center, self.width, self.magnitude]
+        return maths(values).asarray([values])
 
     def value(self, variables: tuple[str, ...]) -> np.ndarray:
         return self.spots[0]
@@ -92,9 +106,9 @@ class RandomSpot(Spot):
     [bottom, right]].
     """
 
-    widths: Annotated[tuple[PositiveFloat, ...], Field(min_length=1), listed]
+    widths: Annotated[tuple[Positive, ...], Field(min_length=1), listed]
     magnitudes: Annotated[tuple[Magnitude, ...], Field(min_length=1), listed]
-    centers: Annotated[tuple[tuple[float, float], ...], Field(min_length=1)] | None = None
+    centers: Annotated[tuple[tuple[Real, Real], ...], Field(min_length=1)] | None = None
     region: tuple[tuple[float, float], tuple[float, float]] | None = None
     spacing: PositiveFloat = 2
 
@@ -120,10 +134,15 @@ class RandomSpot(Spot):
             centres = self.region[0] + self.spacing * np.array(
                 list(np.ndindex(*self._steps.astype(int)))
             )
-        return np.array([(*c, w, m) for c, w, m in product(centres, self.widths, self.magnitudes)])
+        xp = maths(lists := (centres, self.widths, self.magnitudes))
+        picks = np.indices([len(values) for values in lists]).reshape(3, -1)
+        place, width, magnitude = (xp.asarray(v)[k] for v, k in zip(lists, picks, strict=True))
+        return xp.concatenate([place, width[:, None], magnitude[:, None]], 1)
 
     def add(
         self, variables: tuple[str, ...], name: str = "signal", dims: tuple[str, ...] = ()
     ) -> TensorVariable:
         choice = pm.DiscreteUniform(f"{name}_choice", 0, len(self.spots) - 1, dims=dims or None)
-        return self._named(name, pt.constant(self.spots)[choice], variables, dims)
+        # A sampler may propose a choice that does not exist, before it finds its density to be 0.
+        spot = pt.as_tensor(self.in_graph(name).spots)[choice.clip(0, len(self.spots) - 1)]
+        return self._named(name, spot, variables, dims)

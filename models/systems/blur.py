@@ -1,49 +1,40 @@
 """A continuous-to-discrete system with Gaussian blur, such as a parallel-hole collimator."""
 
-from typing import Any, Self
+from typing import Self
 
-import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
-from numpy.typing import ArrayLike
-from pydantic import Field, PositiveFloat, model_validator
-from pytensor.tensor import TensorVariable
-from scipy.special import erf
+from pydantic import model_validator
 
-from idealobs.models.space import BLOBS, FIELD, PIXELS, Size, Space
-from idealobs.models.systems.base import System
-from idealobs.models.systems.noise import Noise
-from idealobs.models.systems.structures import Blur, Imaging
+from idealobs.models._core.parameters import Positive
+from idealobs.models._core.priors import scaled
+from idealobs.models.space import Space
+from idealobs.models.systems.spread import GaussianSpread
+from idealobs.models.systems.staged import ImageSystem
+from idealobs.models.systems.stages import Stage
 
 
-def _spread(side: int, width: Any, erf: Any) -> Any:
-    """The share of the blur about each pixel's centre that falls in each pixel, along one axis."""
-    gaps = np.subtract.outer(np.arange(side), np.arange(side))
-    return (erf((gaps + 0.5) / (width * 2**0.5)) - erf((gaps - 0.5) / (width * 2**0.5))) / 2
-
-
-class GaussianBlur(System):
+class GaussianBlur(ImageSystem):
     """Pixel m sees the object through magnitude / (2π width²) · exp(−|r − r_m|² / (2 width²)).
 
-    So a blob of width s and magnitude a gives the image
+    It is the stage `GaussianSpread` and a noise law.
 
-        a · magnitude · s² / (width² + s²) · exp(−|r_m − c|² / (2 (width² + s²))),
-
-    and an offset is multiplied by `magnitude`. An object's pixels are uniform squares, with
-    nothing outside them. A task sets `size` to its object's.
-
-    A collimator's sensitivity grows as the square of its blur. `magnitude_per_width2` states that
-    in place of `magnitude`, so that changing `width` trades resolution for counts.
+    Parameters
+    ----------
+    width
+        The SD of the blur, in pixels.
+    magnitude
+        The mean measurement of a uniform object of value 1.
+    magnitude_per_width2
+        In place of `magnitude`, that value for each square pixel of `width`. A collimator's
+        sensitivity grows so, and changing `width` then trades resolution for counts.
+    noise
+        The law of each pixel's measurement.
+    size
+        The image's rows and columns. It is taken from the object if it is left out.
     """
 
-    kinds = (BLOBS, PIXELS)
-
-    width: PositiveFloat
-    magnitude: PositiveFloat | None = None
-    magnitude_per_width2: PositiveFloat | None = None
-    noise: Noise
-    size: Size = (64, 64)
-    images: str = Field(BLOBS, exclude=True, repr=False)
+    width: Positive
+    magnitude: Positive | None = None
+    magnitude_per_width2: Positive | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -51,61 +42,23 @@ class GaussianBlur(System):
             raise ValueError("give either magnitude or magnitude_per_width2")
         return self
 
-    def add(
-        self, x: TensorVariable, observed: Any = None, name: str = "y", dims: tuple[str, ...] = ()
-    ) -> TensorVariable:
-        coords = pm.modelcontext(None).coords
-        size = tuple(len(coords[dim]) for dim in FIELD if dim in coords)
-        if size and size != self.size:  # the model's objects set it
-            return self._taking("size", size).add(x, observed, name, dims)
-        width, magnitude = (
-            pm.Data(f"{name}_width", self.width),
-            pm.Data(f"{name}_magnitude", self.blur().magnitude),
-        )
-        if self.images == PIXELS:
-            rows, columns = (_spread(side, width, pt.erf) for side in self.size)
-            mean = magnitude * (rows @ x @ columns)
-            return self.noise.add(name, mean, observed=observed, dims=self._dims(name, dims))
-        variance = (width**2 + x[..., 2] ** 2)[..., None]
-        peak = (x[..., 3] * magnitude / (1 + (width / x[..., 2]) ** 2))[..., None]
-        rows, columns = (
-            pt.exp(pt.sqr(np.arange(side) + 0.5 - x[..., axis, None]) * (-0.5 / variance))
-            for axis, side in enumerate(self.size)
-        )
-        mean = (peak * rows).mT @ columns
-        return self.noise.add(name, mean, observed=observed, dims=self._dims(name, dims))
+    def chain(self) -> tuple[Stage, ...]:
+        per_width2 = self.magnitude_per_width2
+        magnitude = self.magnitude if per_width2 is None else per_width2 * self.width**2
+        return (GaussianSpread.model_construct(width=self.width, magnitude=magnitude),)
 
     @property
-    def coords(self) -> dict[str, Any]:
-        return {"row": range(self.size[0]), "column": range(self.size[1])}
-
-    def on(self, space: Space) -> Self:
-        system = self._taking("size", space.field_of_view)
-        return system if system.images == space.kind else system.changed(images=space.kind)
-
-    def imaging(self) -> Imaging | None:
-        rows, columns = (_spread(side, self.width, erf) for side in self.size)
-        rows *= self.blur().magnitude
-
-        def blurred(images: np.ndarray) -> np.ndarray:
-            return rows @ images @ columns
-
-        return Imaging(blurred, blurred, self.noise) if self.images == PIXELS else None
+    def input_space(self) -> Space:
+        return super().input_space if self.takes else Space.blobs(self.size)
 
     @property
     def omits(self) -> list[str]:
         return ["attenuation", "scatter", "blur that changes with depth", "correlated noise"]
 
-    def blur(self) -> Blur:
-        magnitude = self.magnitude or (self.magnitude_per_width2 or 0) * self.width**2
-        return Blur(self.width, magnitude, self.noise)
-
     def at_dose(self, factor: float) -> Self:
+        if not self.noise.stationary:
+            return super().at_dose(factor)
         if not self.noise.depends_on_mean:
             raise ValueError("a blur has a dose only under Poisson noise")
-        return self.changed(magnitude=factor * self.blur().magnitude, magnitude_per_width2=None)
-
-    def checked(self, y: ArrayLike) -> np.ndarray:
-        images = super().checked(y)
-        self.noise.check(images)
-        return images
+        key = "magnitude" if self.magnitude else "magnitude_per_width2"
+        return self.changed(**{key: scaled(getattr(self, key), factor)})

@@ -1,47 +1,74 @@
-"""Detector noise, as a part that any imaging operator can be combined with.
+"""Noise laws: how the last stage's output becomes measurements. Any goes with any stages."""
 
-Each kind turns the operator's output into y. Its `log_p` restates the PyMC density in NumPy, less
-any term in y alone, and a test holds the two equal.
-"""
-
-from typing import Annotated, Any, ClassVar, Literal, Self
+from abc import abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field
 from pytensor.tensor import TensorVariable
 
-from idealobs.models._core.parameters import Entry
-from idealobs.models.systems.poisson import Counts, check_counts
+from idealobs.models._core.parameters import Entry, Nonnegative, Positive
+from idealobs.models._core.prior_graphs import model_data
+from idealobs.models._core.priors import may_vary, scaled
+from idealobs.models._core.symbolic import maths
+from idealobs.models.space import Space
+from idealobs.models.systems.poisson import Counts, check_counts, poisson_log_p
+from idealobs.models.zoo import registered
 
 
-class NoiseModel(Entry):
+class NoiseLaw(Entry):
+    """The distribution of the measurements, given the last stage's output. A subclass writes `add`.
+
+    The zoo's `pointwise` laws also give their `log_p` in NumPy, less any term in y alone, and its
+    derivatives, for the methods that work on large images.
+    """
+
+    pointwise: ClassVar[bool] = False
     gaussian: ClassVar[bool] = False  # normal about its input, with an `sd` that is fixed
     smooth: ClassVar[bool] = False  # it has the `slopes` that Newton's method needs
+    stationary: ClassVar[bool] = False  # its input is the mean, and it is the same in every pixel
+    depends_on_mean: ClassVar[bool] = True
+    needs_mean: ClassVar[bool] = False  # it must be told the population's mean input, by `around`
+
+    @abstractmethod
+    def add(self, name: str, mean: TensorVariable, **options: Any) -> TensorVariable:
+        """Add y to the current PyMC model. `options` are a distribution's `observed` and `dims`."""
+
+    def output(self, space: Space) -> Space:
+        """The space of y, given that of its input."""
+        return space
+
+    def around(self, mean: np.ndarray) -> Self:
+        return self
+
+    def check(self, y: np.ndarray) -> None:
+        """Raise if a value cannot occur."""
 
     def at_dose(self, factor: float) -> Self:
         raise ValueError("this noise has no dose to change")
 
-
-class Beam(NoiseModel):
-    """`photons` in air, and electronic noise in photons."""
-
-    photons: Annotated[float, Field(gt=0, le=1e13)]
-    electronic_sd: NonNegativeFloat = 0
-
-    def at_dose(self, factor: float) -> Self:
-        return self.changed(photons=factor * self.photons)
+    def shared_by(self, views: int) -> Self:
+        """The law of one view, if this one states the dose of them all."""
+        return self
 
 
-class GaussianNoise(NoiseModel):
-    model: Literal["gaussian"] = "gaussian"
-    depends_on_mean: ClassVar[bool] = False
-    gaussian = smooth = True
-    sd: PositiveFloat
+AnyNoise = Annotated[NoiseLaw, registered("noise")]
+
+
+class _Normal(NoiseLaw):
+    pointwise = gaussian = smooth = True
+    depends_on_mean = False
+
+    if TYPE_CHECKING:
+
+        @property
+        def sd(self) -> Any: ...
 
     def add(self, name: str, mean: TensorVariable, **options: Any) -> TensorVariable:
-        return pm.Normal(name, mean, pm.Data(f"{name}_noise_sd", self.sd), **options)
+        sd = self.in_graph(f"{name}_noise").sd
+        return pm.Normal(name, mean, model_data(f"{name}_noise_sd", sd), **options)
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         return np.broadcast_to(self.sd**2, mean.shape)
@@ -55,58 +82,98 @@ class GaussianNoise(NoiseModel):
         weight = 1 / self.variance(mean)
         return (y - mean) * weight, weight, weight
 
-    def check(self, y: np.ndarray) -> None:
-        """Any finite value can occur."""
+
+class GaussianNoise(_Normal):
+    """Independent normal noise of one size.
+
+    Parameters
+    ----------
+    sd
+        The SD of each measurement, in its own units. Complex data have this much in each part.
+    """
+
+    stationary = True
+
+    model: Literal["gaussian"] = "gaussian"
+    sd: Positive
 
 
-class UnevenNoise(GaussianNoise):
-    sd: Any  # for each measurement
+class PoissonNoise(NoiseLaw):
+    """Independent Poisson counts, whose means are the last stage's output."""
 
+    pointwise = stationary = True
 
-class PoissonNoise(NoiseModel):
     model: Literal["poisson"] = "poisson"
-    depends_on_mean: ClassVar[bool] = True
 
     def add(self, name: str, mean: TensorVariable, **options: Any) -> TensorVariable:
         return Counts(name, mean, **options)
+
+    def output(self, space: Space) -> Space:
+        if space.is_complex:
+            raise ValueError("complex data cannot be counts; use Gaussian noise")
+        return space
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         return mean
 
     def log_p(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        return y * np.log(np.maximum(mean, 1e-300)) - mean
+        return poisson_log_p(y, np.maximum(mean, 0))
 
     def check(self, y: np.ndarray) -> None:
         check_counts(y)
 
 
-class Transmission(Beam):
+class _Beam(NoiseLaw):
+    photons: Annotated[float, Field(gt=0, le=1e13), may_vary]
+    electronic_sd: Nonnegative = 0
+
+    def at_dose(self, factor: float) -> Self:
+        return self.changed(photons=scaled(self.photons, factor))
+
+    def shared_by(self, views: int) -> Self:
+        return self.at_dose(1 / views)
+
+
+def _counts(photons: Any, electronic_sd: Any, line: Any) -> tuple[Any, Any]:
+    """The photons that pass a line integral, and the variance of their reading."""
+    passing = photons * maths(line).exp(-line)
+    return passing, passing + electronic_sd**2
+
+
+class Transmission(_Beam):
     """y ~ Poisson(photons · exp(−l) + electronic_sd²) for a line integral l: the shifted Poisson
-    model, which has the variance of a count plus electronic noise."""
+    model, which has the variance of a count plus electronic noise.
+
+    Parameters
+    ----------
+    photons
+        The mean count in air.
+    electronic_sd
+        The SD of the electronic noise, in photons.
+    """
+
+    pointwise = smooth = True
 
     model: Literal["transmission"] = "transmission"
-    smooth = True
-    depends_on_mean: ClassVar[bool] = True
 
     def add(self, name: str, line: TensorVariable, **options: Any) -> TensorVariable:
-        photons, sd = (
-            pm.Data(f"{name}_{k}", getattr(self, k)) for k in ("photons", "electronic_sd")
-        )
-        return Counts(name, photons * pt.exp(-line) + sd**2, **options)
+        beam = (model_data(f"{name}_{k}", getattr(self, k)) for k in ("photons", "electronic_sd"))
+        return Counts(name, _counts(*beam, line)[1], **options)  # type: ignore[call-arg]
 
     def log_p(self, y: np.ndarray, line: np.ndarray) -> np.ndarray:
-        mean = self.photons * np.exp(-line) + self.electronic_sd**2 + 1e-300
-        return y * np.log(mean / np.maximum(y, 1)) - (mean - y)
+        return poisson_log_p(y, _counts(self.photons, self.electronic_sd, line)[1])
+
+    def _share(self, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        photons, mean = _counts(self.photons, self.electronic_sd, line)
+        return photons, photons / (mean + 1e-300)
 
     def slopes(self, y: np.ndarray, line: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        photons = self.photons * np.exp(-line)
-        share = photons / (photons + self.electronic_sd**2 + 1e-300)
+        photons, share = self._share(line)
         return photons - y * share, photons - y * share * (1 - share), photons * share
 
     def skews(self, y: np.ndarray, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The third and fourth derivatives of `log_p`."""
-        photons = self.photons * np.exp(-line)
-        share = photons / (photons + self.electronic_sd**2 + 1e-300)
+        photons, share = self._share(line)
         both = share * (1 - share)
         return photons - y * both * (1 - 2 * share), y * both * (1 - 6 * both) - photons
 
@@ -114,22 +181,31 @@ class Transmission(Beam):
         check_counts(y)
 
 
-class LogTransmission(Beam):
+class LogTransmission(_Beam, _Normal):
     """y = l + normal noise of variance (N + electronic_sd²) / N², with N = photons · exp(−l̄) for
-    the population's mean line integral l̄: the usual model of CT data after the logarithm."""
+    the population's mean line integral l̄: the usual model of CT data after the logarithm.
+
+    Parameters
+    ----------
+    photons
+        The mean count in air.
+    electronic_sd
+        The SD of the electronic noise, in photons.
+    """
+
+    needs_mean = True
 
     model: Literal["log-transmission"] = "log-transmission"
+    line: Any = Field(None, exclude=True, repr=False)
 
-    def through(self, line: np.ndarray) -> UnevenNoise:
-        if abs(line).max() > 50:
+    def around(self, mean: np.ndarray) -> Self:
+        if abs(mean).max() > 50:
             raise ValueError(
-                f"the mean line integral reaches {abs(line).max():.3g}; attenuation is in 1/mm"
+                f"the mean line integral reaches {abs(mean).max():.3g}; attenuation is in 1/mm"
             )
-        photons = self.photons * np.exp(-line)
-        return UnevenNoise(sd=np.sqrt(photons + self.electronic_sd**2) / photons)
+        return self.changed(line=mean)
 
-
-Noise = Annotated[GaussianNoise | PoissonNoise, Field(discriminator="model")]
-AnyNoise = Annotated[
-    GaussianNoise | PoissonNoise | Transmission | LogTransmission, Field(discriminator="model")
-]
+    @cached_property
+    def sd(self) -> Any:
+        photons, variance = _counts(self.photons, self.electronic_sd, self.line)
+        return variance**0.5 / photons

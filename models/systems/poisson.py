@@ -1,5 +1,7 @@
 """Photon counts: the Poisson law, kept accurate at any dose."""
 
+from typing import Any
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -10,9 +12,16 @@ from scipy.special import ndtr, pdtr
 
 from idealobs.models._core.checks import refuse
 from idealobs.models._core.kernels import kernel
+from idealobs.models._core.symbolic import maths
 
 MAX_COUNT = 1e14
 SMALL_MEAN = 40
+
+
+def poisson_log_p(y: Any, mean: Any) -> Any:
+    """The log density less its value at a mean of y, so that large counts do not cancel."""
+    xp = maths(y, mean)
+    return y * xp.log((mean + 1e-300) / xp.maximum(y, 1)) - (mean - y)
 
 
 class CountsRV(PoissonRV):
@@ -26,9 +35,7 @@ class Counts(pm.Poisson):
 
     def logp(value: TensorVariable, mu: TensorVariable) -> TensorVariable:
         y = pt.cast(value, "float64")
-        reference = pt.maximum(y, 1)
-        at_peak = y * pt.log(reference) - y - pt.gammaln(y + 1)
-        return y * pt.log((mu + 1e-300) / reference) - (mu - y) + at_peak
+        return poisson_log_p(y, mu) + y * pt.log(pt.maximum(y, 1)) - y - pt.gammaln(y + 1)
 
 
 def check_counts(y: np.ndarray) -> None:

@@ -5,15 +5,16 @@ from functools import cache, lru_cache
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import Field, model_validator
 
-from idealobs.models._core.parameters import Entry, Vector, position
+from idealobs.models._core.parameters import Entry, Nonnegative, Vector, position
+from idealobs.models._core.symbolic import maths
 from idealobs.models.xray._cache import on_disk
 
 ENERGY_RANGE_KEV = (0.1, 800.0)  # what xraydb tabulates
 NANOJOULES_PER_KEV = 1.602176634e-7
 
-Layers = dict[str, NonNegativeFloat]  # thicknesses in mm, by material
+Layers = dict[str, Nonnegative]  # thicknesses in mm, by material
 
 
 class Material(NamedTuple):
@@ -102,7 +103,7 @@ def linear_attenuation(name: str, energy_kev: np.ndarray) -> np.ndarray:
 
 def transmission(layers_mm: Layers, energy_kev: np.ndarray) -> np.ndarray:
     paths = (mm * linear_attenuation(name, energy_kev) for name, mm in layers_mm.items())
-    return np.exp(-sum(paths, np.zeros(len(energy_kev))))
+    return maths(*layers_mm.values()).exp(-sum(paths, np.zeros(len(energy_kev))))
 
 
 def air_kerma_ugy_mm2(energy_kev: np.ndarray) -> np.ndarray:

@@ -3,21 +3,29 @@
 A photon is recorded at most once, so a Poisson beam gives independent measurements.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+from itertools import pairwise
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pymc as pm
-from pydantic import Field, NonNegativeFloat, model_validator
+import pytensor.tensor as pt
+from pydantic import Field, model_validator
 from pytensor.tensor import TensorVariable
-from scipy.special import ndtr, pdtr
+from scipy.special import pdtr
 
-from idealobs.models._core.parameters import Entry, from_file
-from idealobs.models.systems.poisson import Counts, check_counts
+from idealobs.models._core.parameters import Entry, Nonnegative, from_file
+from idealobs.models._core.prior_graphs import model_data
+from idealobs.models._core.priors import nominal
+from idealobs.models._core.symbolic import maths
+from idealobs.models.space import Axis, Space
+from idealobs.models.systems.noise import NoiseLaw, PoissonNoise
 from idealobs.models.xray.attenuation import Layers, transmission
 from idealobs.models.xray.integrated import Integrated
 from idealobs.models.xray.response import Response, share_above
 from idealobs.models.xray.tube import Spectrum
+from idealobs.models.zoo import registered
 
 FWHM_IN_SDS = np.sqrt(8 * np.log(2))
 FINEST_KEV = 1.0  # the least noise of an integrator: a spectrum's bins are no finer
@@ -26,21 +34,52 @@ SMOOTHING_KEV = 60  # this much noise hides the shape of any spectrum
 FEW_PHOTONS, RARE = 3, 0.01
 PASSING, SCATTERING = "photons that pass the sensor", "Compton scatter in the sensor"
 
-type Moment = Callable[[int], TensorVariable]  # k → the sum of Eᵏ over the recorded photons
+FAR_KEV = 1e9  # an open end of a bin; at infinity its derivatives would not be numbers
 
 
 def _absorbed(sensor_mm: Layers | None, energy_kev: np.ndarray) -> np.ndarray:
     return 1 - transmission(sensor_mm, energy_kev) if sensor_mm else np.ones(len(energy_kev))
 
 
-class PhotonCounting(Entry):
+class Detector(Entry):
+    """What the photons of each energy add to each measurement. A subclass writes `chances`.
+
+    Unless it says otherwise, a measurement is a Poisson count of the photons that it records.
+    """
+
+    powers: ClassVar[tuple[int, ...]] = (0,)  # its law takes the recorded photons' sums of Eᵏ
+
+    @abstractmethod
+    def chances(self, beam: Spectrum, thresholds_kev: np.ndarray | None) -> dict[str, np.ndarray]:
+        """For each measurement, by label: the chance that a photon of each energy is recorded."""
+
+    def law(self) -> NoiseLaw:
+        return PoissonNoise()
+
+    def least_variance(self, y: np.ndarray) -> np.ndarray:
+        """Of a measurement whose mean is y."""
+        return y
+
+    def check_flux(self, recorded: Callable[[int], np.ndarray]) -> None:
+        """Raise if its law does not hold. `recorded(k)` is the sum of Eᵏ for some patients."""
+
+    @property
+    def omits(self) -> list[str]:
+        """The physics of a real detector that it leaves out, for the report."""
+        return []
+
+
+AnyDetector = Annotated[Detector, registered("detector")]
+
+
+class PhotonCounting(Detector):
     """y ~ Poisson. The recorded energy is the photon's own, or normal about it with
     `resolution_fwhm_kev`, or drawn from `response`. Without `sensor_mm` no photon escapes."""
 
     model: Literal["photon-counting"] = "photon-counting"
 
     sensor_mm: Layers | None = None
-    resolution_fwhm_kev: NonNegativeFloat = 0
+    resolution_fwhm_kev: Nonnegative = 0
     response: Annotated[Response | None, from_file("response")] = None
 
     @model_validator(mode="after")
@@ -50,29 +89,21 @@ class PhotonCounting(Entry):
         return self
 
     def chances(self, beam: Spectrum, thresholds_kev: np.ndarray | None) -> dict[str, np.ndarray]:
-        """For each measurement, by label: the chance that a photon of each energy is recorded."""
-        edges = np.r_[-np.inf if thresholds_kev is None else thresholds_kev, np.inf]
+        lower = np.array([-FAR_KEV]) if thresholds_kev is None else thresholds_kev
+        xp = maths(lower, self.resolution_fwhm_kev)
+        edges = xp.concatenate([lower, np.array([FAR_KEV])])
         if self.response:
             above = self.response.above(beam, edges)
-        elif self.resolution_fwhm_kev:
+        elif nominal(self.resolution_fwhm_kev):
             sd = self.resolution_fwhm_kev / FWHM_IN_SDS
-            above = ndtr((beam.energy_kev - edges[:, None]) / sd)
+            above = xp.ndtr((beam.energy_kev - edges[:, None]) / sd)
         else:
             above = share_above(beam.energy_kev, beam.bin_kev, edges)
-        bins = _absorbed(self.sensor_mm, beam.energy_kev) * np.maximum(-np.diff(above, axis=0), 0)
+        bins = _absorbed(self.sensor_mm, beam.energy_kev) * xp.maximum(above[:-1] - above[1:], 0)
         if thresholds_kev is None:
             return {"": bins[0]}
-        return {f"[{edges[k]:g}, {edges[k + 1]:g}) keV": row for k, row in enumerate(bins)}
-
-    def add(self, name: str, moment: Moment, **options: Any) -> TensorVariable:
-        return Counts(name, moment(0), **options)
-
-    def check(self, y: np.ndarray) -> None:
-        check_counts(y)
-
-    def least_variance(self, y: np.ndarray) -> np.ndarray:
-        """Of a measurement whose mean is y."""
-        return y
+        named = pairwise([*nominal(thresholds_kev), np.inf])
+        return {f"[{low:g}, {high:g}) keV": bins[k] for k, (low, high) in enumerate(named)}
 
     @property
     def omits(self) -> list[str]:
@@ -89,18 +120,36 @@ class Layer(Entry):
     filters_mm: Layers = Field(default_factory=dict)
 
 
-class EnergyIntegrating(Entry):
+class IntegratedNoise(NoiseLaw):
+    """The energy that is collected, given each measurement's sums of E, of 1 and of E² in turn."""
+
+    electronic_kev: Nonnegative
+
+    def output(self, space: Space) -> Space:
+        labels = space.axes[-1].labels
+        return space.ending_in(Axis("measurement", labels[: len(labels) // 3]))
+
+    def add(self, name: str, sums: TensorVariable, **options: Any) -> TensorVariable:
+        count = len(pm.modelcontext(None).coords[options["dims"][-1]])
+        energy, photons, squares = (sums[..., k * count : (k + 1) * count] for k in range(3))
+        noise = pt.maximum(model_data(f"{name}_electronic_noise", self.electronic_kev), FINEST_KEV)
+        return Integrated(name, energy, photons, squares, noise, **options)
+
+
+class EnergyIntegrating(Detector):
     """y is the energy of a Poisson number of absorbed photons plus electronic noise, in keV.
 
     For n(E) photons on average, its mean is Σ_E n(E)·E and its variance Σ_E n(E)·E² plus the
     noise's. `layers`, front first, makes a detector with a measurement for each layer.
     """
 
+    powers = (1, 0, 2)
+
     model: Literal["energy-integrating"] = "energy-integrating"
 
     sensor_mm: Layers | None = None
     layers: Annotated[tuple[Layer, ...], Field(min_length=1, max_length=16)] | None = None
-    electronic_noise_kev: NonNegativeFloat = 0
+    electronic_noise_kev: Nonnegative = 0
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -120,9 +169,8 @@ class EnergyIntegrating(Entry):
             arriving = arriving - chances[f"layer {number}"]
         return chances
 
-    def add(self, name: str, moment: Moment, **options: Any) -> TensorVariable:
-        noise = pm.Data(f"{name}_electronic_noise", self._noise_kev)
-        return Integrated(name, moment(1), moment(0), moment(2), noise, **options)
+    def law(self) -> NoiseLaw:
+        return IntegratedNoise(electronic_kev=self.electronic_noise_kev)
 
     @property
     def _noise_kev(self) -> float:
@@ -147,14 +195,8 @@ class EnergyIntegrating(Entry):
                 "have, or use a photon counter"
             )
 
-    def check(self, y: np.ndarray) -> None:
-        """Any finite value can occur."""
-
     @property
     def omits(self) -> list[str]:
         noise = [] if self.electronic_noise_kev else ["electronic noise"]
         escape = [SCATTERING if self.sensor_mm or self.layers else PASSING]
         return ["Swank noise", "K-escape", "cross-talk", "afterglow", *noise, *escape]
-
-
-Detector = Annotated[PhotonCounting | EnergyIntegrating, Field(discriminator="model")]

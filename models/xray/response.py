@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import model_validator
 
 from idealobs.models._core.parameters import Entry, Matrix, Vector
+from idealobs.models._core.symbolic import maths
 from idealobs.models.xray.attenuation import check_energies
 from idealobs.models.xray.tube import Spectrum
 
@@ -16,7 +17,7 @@ UNCOVERED = 0.05  # of a beam may be softer than the table; next to none of that
 def share_above(energy_kev: np.ndarray, bin_kev: float | None, edges: np.ndarray) -> np.ndarray:
     """(edge, energy): how much of each energy's bin lies at or above each edge."""
     gap = energy_kev - edges[:, None]
-    return np.clip(gap / bin_kev + 0.5, 0, 1) if bin_kev else (gap >= 0).astype(float)
+    return maths(gap).clip(gap / bin_kev + 0.5, 0, 1) if bin_kev else 1.0 * (gap >= 0)
 
 
 class Response(Entry):
@@ -60,4 +61,6 @@ class Response(Entry):
             )
         width = np.diff(self.recorded_kev).min(initial=np.ptp(self.recorded_kev))
         rows = share_above(self.recorded_kev, beam.bin_kev and width, edges) @ self.chance.T
-        return np.array([np.interp(energy, known, row, left=0) for row in rows])
+        return rows @ np.array(
+            [np.interp(energy, known, row, left=0) for row in np.eye(len(known))]
+        )

@@ -6,16 +6,17 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
-from numpy.typing import ArrayLike
-from pydantic import Field, PositiveFloat, model_validator
-from pytensor.tensor import TensorVariable
+from pydantic import Field, model_validator
 
-from idealobs.models._core.parameters import from_file
+from idealobs.models._core.parameters import Positive, from_file
+from idealobs.models._core.priors import may_vary, scaled
 from idealobs.models._core.recent import for_same_objects
+from idealobs.models._core.symbolic import maths
 from idealobs.models.objects.base import ObjectModel
-from idealobs.models.space import QUANTITY, Space
-from idealobs.models.systems.base import System
+from idealobs.models.space import QUANTITIES, QUANTITY, Axis, Space
+from idealobs.models.systems.noise import NoiseLaw
+from idealobs.models.systems.staged import StagedSystem
+from idealobs.models.systems.stages import Stage
 from idealobs.models.systems.structures import Monotone, OneRay
 from idealobs.models.xray._energy_quadrature import EnergyRule, energy_rule
 from idealobs.models.xray.attenuation import (
@@ -23,9 +24,10 @@ from idealobs.models.xray.attenuation import (
     Attenuation,
     Layers,
     air_kerma_ugy_mm2,
-    mass_attenuation,
+    transmission,
 )
-from idealobs.models.xray.detectors import Detector, EnergyIntegrating, PhotonCounting
+from idealobs.models.xray.detectors import AnyDetector, PhotonCounting
+from idealobs.models.xray.stages import BeerLambert, EnergySums, coefficients, transmitted
 from idealobs.models.xray.tube import MAX_PHOTONS, Exposure, Spectrum
 
 ENERGY_BLOCK = 72  # grids are padded to a multiple, so that protocols share compiled code
@@ -35,7 +37,7 @@ MAX_MEASUREMENTS = 512  # the bins or layers of all the exposures together
 _rays = for_same_objects(lambda population: population.examples(2048))
 
 
-class Spectral(System):
+class Spectral(StagedSystem):
     """Measurement i records n_i(E) = N_i(E) · (exp(−Σ_k μ_k(E) x_k) + scatter_to_air) photons.
 
     x_k is the thickness of basis material k in mm × g/ml, and N_i what it records in an air scan.
@@ -46,12 +48,14 @@ class Spectral(System):
     {'measurement': ('exposure 1',)}
     """
 
+    kinds = (QUANTITIES,)
+
     exposures: Annotated[tuple[Exposure, ...], Field(min_length=1, max_length=MAX_EXPOSURES)]
-    detector: Detector = PhotonCounting()
+    detector: AnyDetector = PhotonCounting()
     bowtie_mm: Layers = Field(default_factory=dict)
-    scatter_to_air: Annotated[float, Field(ge=0, le=1)] = 0
-    ray_area_mm2: PositiveFloat | None = None
-    source_to_isocentre_mm: PositiveFloat = 595
+    scatter_to_air: Annotated[float, Field(ge=0, le=1), may_vary] = 0
+    ray_area_mm2: Positive | None = None
+    source_to_isocentre_mm: Positive = 595
     attenuation: Annotated[Attenuation | None, from_file("attenuation")] = None
     materials: tuple[str, ...] = ("water", "iodine")
 
@@ -60,7 +64,7 @@ class Spectral(System):
     @model_validator(mode="after")
     def _check(self) -> Self:
         bins = sum(1 if e.thresholds_kev is None else len(e.thresholds_kev) for e in self.exposures)
-        if (count := bins if bins > MAX_MEASUREMENTS else self.shape[0]) > MAX_MEASUREMENTS:
+        if (count := bins if bins > MAX_MEASUREMENTS else len(self._labels)) > MAX_MEASUREMENTS:
             raise ValueError(
                 f"the exposures make {count:,} measurements, counting each bin or layer; "
                 f"the limit is {MAX_MEASUREMENTS}"
@@ -72,28 +76,43 @@ class Spectral(System):
                     raise ValueError(f"exposure {number + 1}: no photons {what}")
         return self
 
-    def add(
-        self, x: TensorVariable, observed: Any = None, name: str = "y", dims: tuple[str, ...] = ()
-    ) -> TensorVariable:
-        variables = pm.modelcontext(None).coords.get(QUANTITY, self.materials)
-        mu = self.on(Space(tuple(variables))).mu  # matched by name to the model's objects
-        transmitted = pt.exp(-x @ pm.Data(f"{name}_attenuation", self._at_nodes(mu)))
+    def chain(self) -> tuple[Stage, ...]:
+        return self._stages(self.spectra, self.scatter_to_air)
 
-        def moment(power: int) -> TensorVariable:
-            in_air = self.spectra * self.energy_kev**power
-            scatter = pm.Data(f"{name}_scatter_{power}", self.scatter_to_air * in_air.sum(1))
-            in_air = pm.Data(f"{name}_spectra_{power}", self._weights(in_air))
-            return transmitted @ in_air.T + scatter
+    def _graph_chain(self, name: str) -> tuple[Stage, ...]:
+        if not self.uncertain:
+            return self.chain()
+        p, rows = self.in_graph(name), []
+        for index, (exposure, output) in enumerate(zip(self.exposures, self.outputs, strict=True)):
+            energy_kev, ((unit, amount),) = output.energy_kev, p.exposures[index].amounts.items()
+            photons = exposure.emitted(name) * transmission(p.bowtie_mm, energy_kev)
+            beam = photons / photons.sum() * amount * p._photons_per(unit, energy_kev, photons)
+            chances = p.detector.chances(output, p.exposures[index].thresholds_kev)
+            rows += [self._placed(beam * chance, energy_kev) for chance in chances.values()]
+        return self._stages(maths(rows).stack(rows), p.scatter_to_air)
 
-        return self.detector.add(name, moment, observed=observed, dims=self._dims(name, dims))
+    def _stages(self, spectra: Any, scatter_to_air: Any) -> tuple[Stage, ...]:
+        xp, powers = maths(spectra), self.detector.powers
+        in_air = xp.concatenate([spectra * self.energy_kev**power for power in powers])
+        weights = (
+            np.matvec(self._rule.interpolation, in_air) if self._rule else self._at_nodes(in_air)
+        )
+        nodes, sums = self._at_nodes(self.energy_kev[None])[0], self._labels * len(powers)
+        return (
+            BeerLambert.model_construct(energy_kev=nodes, mu=self._at_nodes(self.mu)),
+            EnergySums.model_construct(
+                weights=weights, offset=scatter_to_air * in_air.sum(1), sums=Axis("sum", sums)
+            ),
+        )
+
+    def law(self) -> NoiseLaw:
+        return self.detector.law()
 
     def _at_nodes(self, table: np.ndarray) -> np.ndarray:
         if self._rule:
             return table[:, self._rule.kept]
-        return np.pad(table, ((0, 0), (0, -len(self.energy_kev) % ENERGY_BLOCK)))
-
-    def _weights(self, in_air: np.ndarray) -> np.ndarray:
-        return np.matvec(self._rule.interpolation, in_air) if self._rule else self._at_nodes(in_air)
+        padding = table[:, :1] * np.zeros(-len(self.energy_kev) % ENERGY_BLOCK)
+        return maths(table).concatenate([table, padding], 1)
 
     def monotone(self) -> Monotone:
         return Monotone(self._ceiling, self._quick)
@@ -106,7 +125,7 @@ class Spectral(System):
 
         Scatter that leaves the patient is counted as imparted, so this is an upper bound.
         """
-        lost_kev = self.energy_kev * (1 - np.exp(-np.maximum(objects @ self.mu, 0)).mean(0))
+        lost_kev = self.energy_kev * (1 - np.minimum(transmitted(objects, self.mu), 1).mean(0))
         shapes = [self.on_grid(output.scaled_to(1)) for output in self.outputs]
         return NANOJOULES_PER_KEV * (shapes @ lost_kev)
 
@@ -114,7 +133,7 @@ class Spectral(System):
         """An amount that cannot be known is NaN. `fewest_integrated` is the median number of
         photons in an integrating detector's faintest measurement."""
         rows, imparted, fewest = [], self.imparted_nj_per_photon(objects), np.nan
-        if isinstance(self.detector, EnergyIntegrating):
+        if 1 in self.detector.powers:
             fewest = np.median(self.recorded(objects), 0).min()
         for index, beam in enumerate(self.beams):
             photons, row = beam.photons.sum(), {"mean_energy_kev": beam.mean_energy_kev}
@@ -129,6 +148,7 @@ class Spectral(System):
     def _quick(self, objects: np.ndarray) -> Self:
         if (key := objects.tobytes()) not in self._near:
             short = self.model_copy()
+            vars(short).pop("_steps", None)
             short._rule = energy_rule(self.spectra, self.mu, objects)
             self._near[key] = short
         return self._near[key] if self._near[key]._rule else self
@@ -144,17 +164,19 @@ class Spectral(System):
 
     def photons_per(self, unit: str, index: int) -> float:
         """The ray's photons in one `photons`, `mas` or `air_kerma_ugy` of an exposure."""
+        if unit == "mas" and self.ray_area_mm2 and not self.exposures[index].calibrated:
+            raise ValueError(f"exposure {index + 1}: mAs needs kvp, or photons_per_mas_mm2")
         output = self.outputs[index]
+        return float(self._photons_per(unit, output.energy_kev, output.photons))
+
+    def _photons_per(self, unit: str, energy_kev: np.ndarray, output: Any) -> Any:
         if unit == "photons":
             return 1.0
         if self.ray_area_mm2 is None:
             raise ValueError("mAs and air kerma need ray_area_mm2, the ray's area at the isocentre")
         if unit == "air_kerma_ugy":
-            kerma = np.average(air_kerma_ugy_mm2(output.energy_kev), weights=output.photons)
-            return float(self.ray_area_mm2 / kerma)
-        if not self.exposures[index].calibrated:
-            raise ValueError(f"exposure {index + 1}: mAs needs kvp, or photons_per_mas_mm2")
-        return output.photons.sum() * self.ray_area_mm2 * (1000 / self.source_to_isocentre_mm) ** 2
+            return output.sum() * self.ray_area_mm2 / (output @ air_kerma_ugy_mm2(energy_kev))
+        return output.sum() * self.ray_area_mm2 * (1000 / self.source_to_isocentre_mm) ** 2
 
     @cached_property
     def beams(self) -> list[Spectrum]:
@@ -181,14 +203,17 @@ class Spectral(System):
 
     @cached_property
     def energy_kev(self) -> np.ndarray:
-        """Every energy at which some exposure has photons."""
-        return np.unique(np.concatenate([s.energy_kev[s.photons > 0] for s in self.outputs]))
+        """Every energy at which some exposure has photons, or may have."""
+        lit = (s.energy_kev[(s.photons > 0) | self.uncertain] for s in self.outputs)
+        return np.unique(np.concatenate([*lit]))
 
     def on_grid(self, spectrum: Spectrum) -> np.ndarray:
         """The photons of one of the system's spectra, at each of `energy_kev`."""
-        lit, row = spectrum.photons > 0, np.zeros(len(self.energy_kev))
-        row[np.searchsorted(self.energy_kev, spectrum.energy_kev[lit])] = spectrum.photons[lit]
-        return row
+        return self._placed(spectrum.photons, spectrum.energy_kev)
+
+    def _placed(self, photons: Any, energy_kev: np.ndarray) -> Any:
+        nearest = np.searchsorted(energy_kev, self.energy_kev).clip(max=len(energy_kev) - 1)
+        return photons[nearest] * (energy_kev[nearest] == self.energy_kev)
 
     @cached_property
     def spectra(self) -> np.ndarray:
@@ -204,39 +229,42 @@ class Spectral(System):
     @cached_property
     def mu(self) -> np.ndarray:
         """μ_k(E) in 1/mm per g/ml, of shape (materials, energies)."""
-        look_up = self.attenuation.at if self.attenuation else mass_attenuation
-        return np.array([look_up(name, self.energy_kev) for name in self.materials])
+        return coefficients(self.materials, self.energy_kev, self.attenuation)
 
-    @property
-    def coords(self) -> dict[str, Any]:
-        labels = tuple(
+    @cached_property
+    def _labels(self) -> tuple[str, ...]:
+        return tuple(
             f"exposure {number} {label}".strip()
             for number, chances in enumerate(self._chances, 1)
             for label in chances
         )
-        return {"measurement": labels}
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        return {"measurement": self._labels}
+
+    @property
+    def input_space(self) -> Space:
+        return Space.quantities(self.materials)
+
+    def _unlabelled(self, shape: tuple[int, ...]) -> Space:
+        return Space.quantities(pm.modelcontext(None).coords.get(QUANTITY) or self.materials)
 
     def on(self, space: Space) -> Self:
         system = self._taking("materials", space.variables)
         system.mu  # noqa: B018 (an unknown material fails here, before any work)
         return system
 
-    def checked(self, y: ArrayLike) -> np.ndarray:
-        values = super().checked(y)
-        self.detector.check(values)
-        return values
-
     def _ceiling(self, y: np.ndarray) -> np.ndarray:
         return -np.log(np.maximum(2 * np.pi * self.detector.least_variance(y), 1)).sum(1) / 2
 
     def recorded(self, x: np.ndarray, power: int = 0) -> np.ndarray:
         """(object, measurement): the sum of Eᵖᵒʷᵉʳ over the photons that are recorded."""
-        transmitted = np.exp(-x @ self.mu) + self.scatter_to_air
-        return transmitted @ (self.spectra * self.energy_kev**power).T
+        passing = transmitted(x, self.mu) + self.scatter_to_air
+        return passing @ (self.spectra * self.energy_kev**power).T
 
     def check_flux(self, population: ObjectModel) -> None:
-        if isinstance(self.detector, EnergyIntegrating):
-            self.detector.check_flux(lambda power: self.recorded(_rays(population), power))
+        self.detector.check_flux(lambda power: self.recorded(_rays(population), power))
 
     @property
     def omits(self) -> list[str]:
@@ -247,9 +275,10 @@ class Spectral(System):
         self.beams  # noqa: B018
 
     def at_dose(self, factor: float) -> Self:
-        pairs = zip(self.exposures, self.beams, strict=True)
+        self.check()
+        more = ({k: scaled(v, factor) for k, v in e.amounts.items()} for e in self.exposures)
         return self.changed(
-            exposures=[e.giving(photons=factor * b.photons.sum()) for e, b in pairs]
+            exposures=[e.giving(**a) for e, a in zip(self.exposures, more, strict=True)]
         )
 
     def smoothed(self) -> Self:

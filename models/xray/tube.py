@@ -1,13 +1,16 @@
 """X-ray spectra and exposures."""
 
+from collections.abc import Callable
 from functools import cache, cached_property
-from math import ceil
-from typing import Annotated, Self
+from math import ceil, floor
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
-from idealobs.models._core.parameters import Entry, Vector, from_file
+from idealobs.models._core.parameters import Entry, Positive, Vector, from_file
+from idealobs.models._core.priors import may_vary, nominal, span
+from idealobs.models._core.symbolic import maths
 from idealobs.models.xray._cache import on_disk
 from idealobs.models.xray.attenuation import Layers, check_energies, transmission
 
@@ -15,6 +18,8 @@ MAX_PHOTONS = 1e13
 MAX_ENERGY_BINS = 5000
 LOWEST_TUBE_ENERGY_KEV = 5
 ANODE_ANGLE_DEG = 7.0
+KVP_RANGE = (10, 500)
+ANGLE_KNOTS = 5
 NEGLIGIBLE = 1e-20  # of a beam's fullest bin: less than a millionth of a photon at any dose
 AMOUNTS = ("photons", "mas", "air_kerma_ugy", "dose_share")
 
@@ -60,16 +65,32 @@ class Spectrum(Entry):
 
 
 def tube_spectrum(kvp: float, anode_angle_deg: float) -> Spectrum:
-    """SpekPy's unfiltered tungsten spectrum in 1 keV bins, per mAs and mm² at 1 m.
-
-    Between whole kilovolts it is a blend of its neighbours, so all voltages share one grid.
-    """
-    photons = _whole_kilovolts(ceil(kvp), anode_angle_deg)
-    if short := ceil(kvp) - kvp:
-        below = np.append(_whole_kilovolts(ceil(kvp) - 1, anode_angle_deg), 0)
-        photons = (1 - short) * photons + short * below
+    """SpekPy's unfiltered tungsten spectrum in 1 keV bins, per mAs and mm² at 1 m."""
+    photons = _tube_photons(kvp, anode_angle_deg, nominal)
     energy_kev = LOWEST_TUBE_ENERGY_KEV + 0.5 + np.arange(len(photons))
     return Spectrum(energy_kev=energy_kev, photons=photons, bin_kev=1)
+
+
+def _tube_photons(kvp: Any, anode_angle_deg: Any, value: Callable[[Any], Any]) -> Any:
+    """Between whole kilovolts it is a blend of its neighbours, so all voltages share one grid.
+
+    The table spans the priors of an uncertain voltage or angle, and the grid their highest voltage.
+    """
+    low, high = np.clip(span(kvp), *KVP_RANGE)
+    voltages = np.arange(floor(low), ceil(high) + 1)
+    angles = np.unique(np.linspace(*np.clip(span(anode_angle_deg), 1e-3, 90), ANGLE_KNOTS))
+    table = np.zeros((len(voltages), len(angles), voltages[-1] - LOWEST_TUBE_ENERGY_KEV))
+    for i, j in np.ndindex(table.shape[:2]):
+        photons = _whole_kilovolts(int(voltages[i]), float(angles[j]))
+        table[i, j, : len(photons)] = photons
+    shares = _blend(value(kvp), voltages)[:, None] * _blend(value(anode_angle_deg), angles)
+    return shares.ravel() @ table.reshape(-1, table.shape[-1])
+
+
+def _blend(value: Any, knots: np.ndarray) -> Any:
+    """The weights of linear interpolation between even knots."""
+    xp, step = maths(value), knots[1] - knots[0] if len(knots) > 1 else 1
+    return xp.maximum(1 - abs(xp.clip(value, knots[0], knots[-1]) - knots) / step, 0)
 
 
 @cache
@@ -90,16 +111,16 @@ class Exposure(Entry):
     `thresholds_kev=[25, 50]` records the bins [25, 50) and [50, ∞) in place of one total.
     """
 
-    kvp: Annotated[float, Field(ge=10, le=500)] | None = None
-    anode_angle_deg: Annotated[float, Field(gt=0, lt=90)] | None = None
+    kvp: Annotated[float, Field(ge=KVP_RANGE[0], le=KVP_RANGE[1]), may_vary] | None = None
+    anode_angle_deg: Annotated[float, Field(gt=0, lt=90), may_vary] | None = None
     spectrum: Annotated[Spectrum | None, from_file("spectrum")] = None
-    photons_per_mas_mm2: PositiveFloat | None = None
+    photons_per_mas_mm2: Positive | None = None
     filters_mm: Layers = Field(default_factory=dict)
-    photons: Annotated[float, Field(gt=0, le=MAX_PHOTONS)] | None = None
-    mas: PositiveFloat | None = None
-    air_kerma_ugy: PositiveFloat | None = None
+    photons: Annotated[float, Field(gt=0, le=MAX_PHOTONS), may_vary] | None = None
+    mas: Positive | None = None
+    air_kerma_ugy: Positive | None = None
     dose_share: Annotated[float, Field(gt=0, le=1)] | None = None
-    thresholds_kev: Vector | None = None
+    thresholds_kev: Annotated[Vector, may_vary] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -118,7 +139,7 @@ class Exposure(Entry):
 
     @property
     def amounts(self) -> dict[str, float]:
-        return {key: getattr(self, key) for key in AMOUNTS if getattr(self, key)}
+        return {key: getattr(self, key) for key in AMOUNTS if getattr(self, key) is not None}
 
     @property
     def calibrated(self) -> bool:
@@ -133,11 +154,24 @@ class Exposure(Entry):
             source = tube_spectrum(self.kvp or 0, self.anode_angle_deg or ANODE_ANGLE_DEG)
         return source.filtered(self.filters_mm)
 
+    def emitted(self, name: str) -> Any:
+        """The photons of `output`, as a function of the current model's uncertain parameters."""
+        p = self.in_graph(name)
+        if self.spectrum:
+            scale = 1 if p.photons_per_mas_mm2 is None else p.photons_per_mas_mm2
+            source = scale * self.spectrum.scaled_to(1).photons
+        else:
+            angle = ANODE_ANGLE_DEG if p.anode_angle_deg is None else p.anode_angle_deg
+            source = _tube_photons(p.kvp, angle, lambda tensor: tensor)
+        return source * transmission(p.filters_mm, self.output.energy_kev)
+
     def giving(self, **amount: float) -> Self:
         """The same exposure in another amount."""
         return self.changed(**dict.fromkeys(AMOUNTS) | amount)
 
     def resolved(self) -> "Exposure":
+        if self.uncertain:
+            return self
         return self.changed(
             kvp=None,
             anode_angle_deg=None,

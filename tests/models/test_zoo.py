@@ -30,7 +30,7 @@ def on_quantities(kind):
     return [
         name
         for name, entry in entries.items()
-        if QUANTITIES in entry.kinds and not entry.code_digest
+        if QUANTITIES in entry.kinds and not entry.code_digest and name != "pipeline"
     ]
 
 

@@ -4,7 +4,15 @@ import pytest
 from lumpy_tasks import lumpy_task, render
 from scipy import stats
 
-from idealobs.models import Disk, GaussianSignal, Linear, Lumpy, PoissonNoise, Task, simulate
+from idealobs.models import (
+    Disk,
+    GaussianSignal,
+    Lumpy,
+    PoissonNoise,
+    Spectral,
+    Task,
+    simulate,
+)
 from idealobs.models.measuring import mean_measurer
 from idealobs.models.scene import lumpy_scene
 
@@ -64,7 +72,7 @@ def test_parts_of_different_kinds_are_refused():
     with pytest.raises(ValueError, match="but the object is an image"):
         Task.detection(task.h0, Disk(material="row", diameter_mm=1, concentration_mg_ml=1))
     with pytest.raises(ValueError, match="but the object is an image"):
-        task.bind(Linear(matrix=np.ones((1, 4)), noise_sd=1))
+        task.bind(Spectral(exposures=[{"kvp": 80, "photons": 1}]))
     with pytest.raises(ValueError, match="outside the field"):
         Task.detection(task.h0, GaussianSignal(width=1, magnitude=1, center=(32, 70)))
     with pytest.raises(ValueError, match="the system has size"):

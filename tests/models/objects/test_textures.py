@@ -100,7 +100,7 @@ def test_the_adjoint_and_the_graph(name):
 
 def test_the_projection_of_a_gaussian():
     system = Projector(views=12, pixel_mm=0.5, noise=NOISE, size=48)
-    sinogram = system.forward(naive.spot((48, 48), 20, 30, 4, 1).reshape(1, 48, 48))[0]
+    sinogram = system.imaging().forward(naive.spot((48, 48), 20, 30, 4, 1).reshape(1, 48, 48))[0]
     angle, place = np.arange(12)[:, None] * np.pi / 12, np.arange(68) - 33.5
     gap = place - 4 * np.sin(angle) - 6 * np.cos(angle)
     np.testing.assert_allclose(sinogram, 2 * np.sqrt(2 * np.pi) * np.exp(-(gap**2) / 32), atol=0.04)

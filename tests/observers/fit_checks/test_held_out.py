@@ -8,8 +8,7 @@ from naive_images import field_covariance
 from scipy import stats
 from scipy.special import logsumexp, ndtr
 
-from idealobs.inference import Posterior
-from idealobs.inference import FieldEvidence
+from idealobs.inference import FieldEvidence, Posterior
 from idealobs.models import (
     GaussianBlur,
     GaussianNoise,
@@ -84,9 +83,7 @@ def test_the_ratio_with_modes_is_that_of_dense_normals(sd):
     if sd == 1:
         (c,), mean = covariances, population.means[0].ravel()
         gain = np.linalg.solve(matrix @ c @ matrix.T + 0.09 * np.eye(64), matrix @ c).T
-        x = FieldEvidence(task, blur(0.3))(y[:1], posterior=Posterior(draws=100))["posterior"][
-            "x"
-        ]
+        x = FieldEvidence(task, blur(0.3))(y[:1], posterior=Posterior(draws=100))["posterior"]["x"]
         x = x.values.reshape(-1, 64)
         gap = x.mean(0) - mean - gain @ (y[0].ravel() - matrix @ mean)
         assert (abs(gap) < 4.5 * np.sqrt(np.diag(c - gain @ matrix @ c) / len(x))).all()
