@@ -1,7 +1,7 @@
 """The Laplace approximation of any differentiable PyMC model, for one case or a batch."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -21,7 +21,9 @@ from idealobs.inference._jax.compile import to_jax
 from idealobs.inference._jax.newton import Peak, maximise, second_order
 from idealobs.inference.engine import CHAINS
 from idealobs.models._core.floats import in_float64
-from idealobs.models._core.random_streams import case_stream
+from idealobs.models._core.random_streams import case_stream, stream
+
+RESTARTS = 3
 
 type Shapes = tuple[tuple[int, ...], ...]
 
@@ -36,12 +38,24 @@ def laplace(
 ) -> xr.DataTree:
     """One normal at the posterior's mode, with the inverse of the negative Hessian as covariance.
 
-    The fit is made in PyMC's unconstrained space, from the model's initial point or `initvals`.
-    `data` gives a `pm.Data` of the model a value for each case, along a new first axis, and the
-    results then have a `case` dimension: `laplace(task.model(system, y[0]), {"measured": y})`.
+    The fit is made in PyMC's unconstrained space. Of several modes it finds one.
 
-    The group `posterior` has four chains of `draws` independent draws. The group `fit` has the
-    `mode`, `covariance` and `log_evidence`, and whether the search `converged`.
+    The group `posterior` has four chains of independent draws. The group `fit` has the `mode`,
+    `covariance` and `log_evidence`, and whether the search `converged`.
+
+    Parameters
+    ----------
+    model
+        A model of continuous variables. By default, the one that is open.
+    data
+        For a `pm.Data` of the model, a value for each case along a new first axis. The results then
+        have a `case` dimension: `laplace(task.model(system, y[0]), {"measured": y})`.
+    draws
+        The number in each chain.
+    seed
+        The seed of the draws.
+    initvals
+        Values of variables, by name, from which to start in place of the model's initial point.
     """
     from arviz_base import from_dict
     from pymc.backends.arviz import coords_and_dims_for_inferencedata
@@ -57,9 +71,13 @@ def laplace(
     count = len(batch[0]) if batch else 1
     size = 1 if count == 1 else max(1, CPU_BATCH // max(1, len(start) // 4) ** 2)
 
-    fit = partial(_fit, to_jax(inputs, model.logp()), shapes)
-    peak = map_batches(fit, np.tile(start, (count, 1)), *batch, size=size)
-    converged = peak.converged & (peak.pivots > 0).all(-1)
+    try:
+        fit = partial(_fit, to_jax(inputs, model.logp()), shapes)
+    except NotImplementedError as error:
+        raise ValueError(f"Laplace needs a model that JAX can differentiate: {error}") from error
+    peak, converged = _climb(
+        partial(map_batches, fit, size=size), np.tile(start, (count, 1)), batch
+    )
     if not converged.any():
         raise ValueError("no mode was found: the log density must be finite at the start, and peak")
     if not converged.all():
@@ -94,6 +112,23 @@ def laplace(
     summary = _summary(peak, converged, names, shapes)
     tree["fit"] = summary if batch else summary.isel(case=0, drop=True)
     return tree
+
+
+def _climb(
+    fit: Callable[..., Peak], starts: np.ndarray, batch: list[np.ndarray]
+) -> tuple[Peak, np.ndarray]:
+    """Each case's peak, and whether it is a mode. A symmetric model can start on a saddle or in a
+    hollow, where the slope is zero. Such a case starts again from a little to one side."""
+    peak = fit(starts, *batch)
+    for nudge in stream(0, "saddle").standard_normal((RESTARTS, starts.shape[1])):
+        if not (again := ~(peak.pivots > 0).all(-1)).any():
+            break
+        scale = np.sqrt(abs(peak.covariance[again].diagonal(0, 1, 2)))
+        stopped = np.where(np.isfinite(peak.x), peak.x, starts)[again]
+        moved = stopped + nudge * np.where(scale > 0, np.nan_to_num(scale, posinf=1), 1) / 2
+        for whole, part in zip(peak, fit(moved, *(rows[again] for rows in batch)), strict=True):
+            whole[again] = part
+    return peak, peak.converged & (peak.pivots > 0).all(-1)
 
 
 def _batch(model: pm.Model, data: Mapping[str, ArrayLike]) -> list[np.ndarray]:

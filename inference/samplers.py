@@ -18,10 +18,25 @@ from idealobs.models.task import Task
 def nuts(
     task: Task, system: System, y: ArrayLike, hypothesis: int = 0, seed: int = 0, **options: Any
 ) -> xr.DataTree:
-    """`pm.sample` on pr(x | y, H), with `options` passed on.
+    """`pm.sample` on pr(x | y, H).
 
     A material decomposition is a narrow tilted ridge, on which PyMC's diagonal mass matrix needs
     hundreds of steps a draw. So the chains start from a Laplace fit, and take its covariance.
+
+    Parameters
+    ----------
+    task
+        The two populations.
+    system
+        The system that images them.
+    y
+        The measurements of one case.
+    hypothesis
+        0 or 1: the class whose posterior is drawn from.
+    seed
+        The seed of the draws.
+    options
+        Further keywords of `pm.sample`.
     """
     model = task.model(system, y, hypothesis)
     start = laplace(model, draws=1, seed=seed)
@@ -44,6 +59,22 @@ def nuts(
 def smc(
     task: Task, system: System, y: ArrayLike, hypothesis: int = 0, seed: int = 0, **options: Any
 ) -> xr.DataTree:
-    """`pm.sample_smc` on pr(x | y, H). It starts from the prior, so it finds every mode."""
+    """`pm.sample_smc` on pr(x | y, H). It starts from the prior, so it finds every mode.
+
+    Parameters
+    ----------
+    task
+        The two populations.
+    system
+        The system that images them.
+    y
+        The measurements of one case.
+    hypothesis
+        0 or 1: the class whose posterior is drawn from.
+    seed
+        The seed of the draws.
+    options
+        Further keywords of `pm.sample_smc`.
+    """
     settings = {"chains": CHAINS, "cores": 1} | options
     return pm.sample_smc(model=task.model(system, y, hypothesis), random_seed=seed, **settings)

@@ -1,4 +1,4 @@
-"""A JAX function of one vector, as a PyTensor operation that stays JAX when a model is compiled."""
+"""Our PyTensor operations in JAX: a JAX function of one vector, and a linear map as a matrix."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from idealobs.models._core.jax_precision import jax_doubles, jax_funcify
-from idealobs.models._core.ops import RowOp
+from idealobs.models._core.ops import LinearOp, RowOp
 
 
 class JaxOp(RowOp):
@@ -24,3 +24,9 @@ class JaxOp(RowOp):
 @jax_funcify.register(JaxOp)
 def _in_jax(op: JaxOp, **options: Any) -> Callable[..., Any]:
     return jnp.vectorize(op.one, signature=f"(q)->({','.join('abc'[: len(op.shape)])})")
+
+
+@jax_funcify.register(LinearOp)
+def _as_matrix(op: LinearOp, **options: Any) -> Callable[..., Any]:
+    matrix = op.matrix
+    return lambda x: jnp.tensordot(x, matrix, len(op.size))

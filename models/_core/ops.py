@@ -1,14 +1,20 @@
 """A PyTensor operation that is ordinary array code, called on all the cases at once."""
 
 from collections.abc import Callable
+from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.compile import optdb
 from pytensor.gradient import grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.graph.replace import _vectorize_node
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.tensor import TensorVariable
+
+MAX_DENSE = 2**22  # entries in the matrix that stands for a linear map in JAX
 
 
 def in_rows(
@@ -68,6 +74,38 @@ class RowOp(Op):
 _vectorize_node.register(RowOp, lambda op, node, *batches: op.make_node(*batches))
 
 
+class LinearOp(RowOp):
+    """A linear function from arrays of that `size` to ones of that `shape`, with its adjoint."""
+
+    def __init__(
+        self,
+        forward: Callable[..., Any],
+        adjoint: Callable[..., Any],
+        size: tuple[int, ...],
+        shape: tuple[int, ...],
+    ) -> None:
+        super().__init__(forward, (len(size),), shape)
+        self.adjoint, self.size = adjoint, size
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[TensorVariable]:
+        return [linear_map(self.adjoint, self.function, cotangents[0], self.shape, self.size)]
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """Of shape (*size, *shape)."""
+        inputs, outputs = int(np.prod(self.size)), int(np.prod(self.shape))
+        if inputs * outputs > MAX_DENSE:
+            raise NotImplementedError(
+                f"a linear operator from {inputs:,} numbers to {outputs:,} is too large for JAX, "
+                f"where its matrix may have {MAX_DENSE:,} entries; use FieldEvidence or pm.sample"
+            )
+        if inputs <= outputs:
+            rows = self.function(np.eye(inputs).reshape(-1, *self.size))
+        else:
+            rows = self.adjoint(np.eye(outputs).reshape(-1, *self.shape)).reshape(outputs, -1).T
+        return np.reshape(rows, self.size + self.shape).astype(float)
+
+
 def linear_map(
     forward: Callable[..., Any],
     adjoint: Callable[..., Any],
@@ -75,6 +113,20 @@ def linear_map(
     size: tuple[int, ...],
     shape: tuple[int, ...],
 ) -> TensorVariable:
-    """A linear function of images of that `size`, whose gradient is its adjoint."""
-    sized = pt.specify_shape(x, (None,) * (x.ndim - 2) + size)
-    return RowOp(forward, (2,), shape, lambda _, cotangent: adjoint(cotangent))(sized)
+    """`forward` of x, whose last axes have that `size`. Both functions take stacks."""
+    sized = pt.specify_shape(x, (*[None] * (x.ndim - len(size)), *size))
+    return LinearOp(forward, adjoint, tuple(size), tuple(shape))(sized)
+
+
+def _translate_on_demand(backend: str) -> None:
+    """A backend takes long to import, so it learns of these operations when it first meets one."""
+
+    @node_rewriter([RowOp])
+    def load(fgraph: Any, node: Apply) -> None:
+        import_module(f"idealobs.models._core.{backend}_op")
+
+    optdb.register(f"idealobs_{backend}_ops", in2out(load), backend, position=100)
+
+
+_translate_on_demand("jax")
+_translate_on_demand("numba")

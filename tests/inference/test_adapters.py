@@ -1,11 +1,15 @@
 import arviz as az
+import jax
+import naive_images as naive
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
 from idealobs.inference import Posterior, closed_form, component_laplace, laplace, nuts, smc
-from idealobs.models import simulate
+from idealobs.models import GaussianNoise, GaussianSignal, PowerLaw, Projector, Task, simulate
+from idealobs.models._core.ops import linear_map
 from idealobs.observers import extrinsic_log_lr, ideal_observer
 
 QUIET = {"progressbar": False, "compute_convergence_checks": False}
@@ -60,6 +64,43 @@ def test_laplace_refuses_what_it_cannot_fit():
     with pm.Model(), pytest.raises(ValueError, match="no mode"):
         pm.Potential("bowl", pm.Flat("x") ** 2)
         laplace()
+
+
+def test_laplace_leaves_a_saddle():
+    with pm.Model():
+        pm.Normal("y", pm.Normal("x", 0, 2) ** 2, 0.3, observed=pm.Data("seen", 4.0))
+        fit = laplace(data={"seen": [4.0, -1.0, 9.0]}, draws=1)["fit"]
+    squares = np.maximum(np.array([4, -1, 9]) - 0.3**2 / 8, 0)  # where the slope is zero
+    np.testing.assert_allclose(abs(fit["mode"][:, 0]), np.sqrt(squares), atol=1e-6)
+
+
+def small_scan(size):
+    spot = GaussianSignal(width=1, magnitude=1, center=[2, 2])
+    task = Task.detection(PowerLaw(size=size, sd=1), spot)
+    system = task.bind(Projector(views=2, noise=GaussianNoise(sd=0.5)))
+    return task, system, simulate(task, system, 1).y
+
+
+def test_laplace_gives_the_evidences_of_a_scan_and_refuses_a_large_one():
+    task, system, y = small_scan((5, 6))
+    h0, h1 = (laplace(task.model(system, y[0], h), draws=1)["fit"]["log_evidence"] for h in (0, 1))
+    assert float(h1 - h0) == pytest.approx(naive.gaussian_log_lrs(task, system, y)[0, 0], abs=1e-6)
+    task, system, y = small_scan(64)
+    with pytest.raises(ValueError, match="too large for JAX"):
+        laplace(task.model(system, y[0]))
+
+
+@pytest.mark.parametrize("size", [(4,), (2, 3, 2)])
+@pytest.mark.parametrize("mode", ["JAX", "NUMBA"])
+@pytest.mark.filterwarnings("error:Numba will use object mode")
+def test_a_linear_map_of_any_axes_has_its_gradient_in_each_backend(size, mode):
+    matrix = np.random.default_rng(0).normal(size=(*size, 5))
+    x, values = pt.tensor(shape=(None, *size)), np.random.default_rng(1).normal(size=(3, *size))
+    forward, adjoint = (lambda x: np.tensordot(x, matrix, len(size)), lambda y: np.inner(y, matrix))
+    gradient = pt.grad(pt.sqr(linear_map(forward, adjoint, x, size, (5,))).sum() / 2, x)
+    with jax.enable_x64(True):
+        found = gradient.eval({x: values}, mode=mode)
+    np.testing.assert_allclose(found, adjoint(forward(values)))
 
 
 ROUTES = {
