@@ -18,9 +18,9 @@ import numpy as np
 from idealobs.models import Dose, Task
 from idealobs.models._core.parameters import Entry
 from idealobs.models.zoo import ZOO, entry_class
-from idealobs.observers.catalogue import OBSERVERS, fitting_methods, fitting_observers
+from idealobs.observers.base import Method
+from idealobs.observers.catalogue import fitting_method, observer_named
 from idealobs.observers.learned.training import Training
-from idealobs.observers.methods import Method
 
 DOCS = Path(__file__).parent
 MADE = "<!-- Made by docs/generate.py. -->"
@@ -37,11 +37,12 @@ TABLES = {
     "signal": "Signals",
     "system": "Systems",
     "estimate": "Estimates",
+    "observer": "Observers",
     "channels": "Channels",
 }
 
 
-COMMON = ("intrinsic", "bke", "hotelling", "scanning-hotelling", "cho", "cio", "plug-in")
+COMMON = ("intrinsic", "bke", "hotelling", "cho", "scanning-hotelling", "cio", "plug-in")
 ZOO_PAGE = """# The zoo
 
 {}
@@ -96,11 +97,11 @@ def combinations() -> Iterator[tuple[str, str, str, str, str]]:
             for label, system in systems.items():
                 with suppress(ValueError):
                     bound = task.bind(system)
-                    ideal = [method.name for method in fitting_methods("ideal", task, bound)]
-                    others = names(k for k in fitting_observers(task, bound) if k in COMMON)
+                    ideal = fitting_method("ideal", task, bound)
+                    others = names(k for k in COMMON if fitting_method(k, task, bound))
                     if ideal or others:
                         what = f"`{signal}`" if signal else "two classes"
-                        yield f"`{name}`", what, label, ideal[0] if ideal else "none", others
+                        yield f"`{name}`", what, label, ideal.name if ideal else "none", others
 
 
 def zoo_page() -> str:
@@ -112,14 +113,15 @@ def zoo_page() -> str:
         rows = [(*before, ", ".join(cells), *after) for (before, after), cells in merged.items()]
     methods = [
         row(f"`{name}`", observer.sees, observer.about, "<br>".join(map(needs, observer.methods)))
-        for name, observer in OBSERVERS.items()
+        for name in ZOO["observer"]
+        for observer in [observer_named(name)]
     ]
     tables = ("\n".join(lines) for lines in ([row(*cells) for cells in rows], methods))
     return ZOO_PAGE.format(MADE, *tables)
 
 
 def needs(method: Method) -> str:
-    return f"**{method.name}**: {'; '.join(need.words for need in method.needs)}"
+    return f"**{method.name}**: {'; '.join(need.words for need in method.needs) or 'any source'}"
 
 
 def api_page() -> str:

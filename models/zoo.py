@@ -75,11 +75,35 @@ ZOO = {
     },
     "channels": {
         "svd": "idealobs.observers.linear.channels:SvdChannels",
+        "krylov": "idealobs.observers.linear.channels:KrylovChannels",
         "pls": "idealobs.observers.linear.channels:PlsChannels",
         "laguerre-gauss": "idealobs.observers.linear.channels:LaguerreGaussChannels",
         "gabor": "idealobs.observers.linear.channels:GaborChannels",
         "dog": "idealobs.observers.linear.channels:DogChannels",
         "matrix": "idealobs.observers.linear.channels:MatrixChannels",
+    },
+    "observer": {
+        "ideal": "idealobs.observers.ideal.methods:Ideal",
+        "bke": "idealobs.observers.ideal.bke:Bke",
+        "intrinsic": "idealobs.observers.ideal.intrinsic:Intrinsic",
+        "ideal-variational": "idealobs.observers.ideal.methods:IdealVariational",
+        "plug-in": "idealobs.observers.ideal.plug_in:PlugIn",
+        "hotelling": "idealobs.observers.linear.hotelling:Hotelling",
+        "scanning-hotelling": "idealobs.observers.linear.hotelling:ScanningHotelling",
+        "cho": "idealobs.observers.linear.hotelling:Cho",
+        "npw": "idealobs.observers.linear.hotelling:Npw",
+        "npwe": "idealobs.observers.linear.hotelling:Npwe",
+        "cio": "idealobs.observers.learned.observer:Cio",
+        "intrinsic-sampled": "idealobs.observers.published.xu_noo:IntrinsicSampled",
+        "algorithm-1": "idealobs.observers.published.xu_noo:Algorithm1",
+        "kupinski": "idealobs.observers.published.lumpy_chains:Kupinski",
+        "cio-extended-mcmc": "idealobs.observers.published.lumpy_chains:ExtendedMcmc",
+        **{
+            f"cio-{method}-{form}-known-background": "idealobs.observers.published.lumpy_chains:"
+            + (method.title() + form.title())
+            for method in ("mcmc", "analytic")
+            for form in ("posterior", "prior")
+        },
     },
 }
 

@@ -1,8 +1,6 @@
-"""The observers by name, and the one table that matches a method to a task and system."""
+"""The observers by name, and the calls that fit one and rate cases with it."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,163 +11,194 @@ from idealobs.models._core.checks import checked_rows
 from idealobs.models._core.floats import in_float64
 from idealobs.models._core.parameters import unknown
 from idealobs.models._core.parts import renewed
-from idealobs.models.custom.declarations import as_in_graph
 from idealobs.models.systems.base import System
 from idealobs.models.task import Task
-from idealobs.observers.ideal.bke import bke_observer, bke_search
-from idealobs.observers.ideal.methods import OBJECT_METHODS, OBJECT_OBSERVERS
-from idealobs.observers.image_observers import IMAGE_METHODS, IMAGE_OBSERVERS
-from idealobs.observers.linear.channels import MatrixChannels
-from idealobs.observers.methods import (
-    BACKGROUND,
-    DATA,
-    EXPLICIT,
-    KNOWN_SIGNAL,
-    NOISE_LAW,
-    OBJECTS,
-    SPOT,
-    Method,
-    Observer,
-    Reading,
-    Scorer,
-    Setup,
-)
+from idealobs.models.zoo import ZOO, entries, entry_class, entry_name
+from idealobs.observers.base import BACKGROUND, OBJECTS, Method, Observer, Reading
+from idealobs.observers.scores import as_scores
+from idealobs.observers.sources import Simulation, Source
+
+BRACKET = ("bke", "hotelling", "scanning-hotelling", "cio")
+SHARED = ("channels", "training")  # settings that go to whichever observers have them
 
 
-def _bke(observer: Callable[..., Any], setup: Setup) -> Scorer:
-    score = observer(setup.task, setup.system)
-    return lambda cases: score(cases.data, cases.background)
+def observer_class(name: str) -> Any:
+    if name not in ZOO["observer"] and name not in entries("observer"):
+        raise unknown("observer", name, entries("observer"))
+    return entry_class("observer", name)
 
 
-OBSERVERS = {
-    "ideal": Observer(
-        DATA,
-        "makes the best possible use of a system's measurements, so its AUC measures the "
-        "information that the system keeps.",
-        (*IMAGE_METHODS, *OBJECT_METHODS),
-        exact=True,
-    ),
-    "bke": Observer(
-        BACKGROUND,
-        "knows each case's background exactly. It is a ceiling that no real observer reaches.",
-        (
-            Method("closed form", (KNOWN_SIGNAL, EXPLICIT), partial(_bke, bke_observer)),
-            Method("closed form for each spot", (SPOT, NOISE_LAW), partial(_bke, bke_search)),
-        ),
-        exact=True,
-    ),
-    **OBJECT_OBSERVERS,
-    **IMAGE_OBSERVERS,
-}
+def observer_named(observer: str | Observer) -> Observer:
+    """The registered observer with its default settings, or an instance as it is."""
+    return observer if isinstance(observer, Observer) else observer_class(observer)()
 
 
-def observer_named(name: str) -> Observer:
-    if name not in OBSERVERS:
-        raise unknown("observer", name, OBSERVERS)
-    return OBSERVERS[name]
+def name_of(observer: str | Observer) -> str:
+    """Its registered name, or else its class's."""
+    return observer if isinstance(observer, str) else entry_name(observer).rpartition(":")[2]
 
 
-def fitting_methods(name: str, task: Task, system: System | None) -> list[Method]:
-    methods, (task, system) = observer_named(name).methods, as_in_graph(task, system)
-    return [method for method in methods if all(need.met(task, system) for need in method.needs)]
+def fitting_method(observer: str | Observer, task: Task, system: System | None) -> Method | None:
+    return observer_named(observer).method_for(Simulation(task, system).verified())
 
 
-def choose_method(name: str, task: Task, system: System | None) -> Method:
-    observer = observer_named(name)
-    if system is None and observer.sees != OBJECTS:
-        raise ValueError(f"the observer {name!r} needs a system")
-    if methods := fitting_methods(name, task, system):
-        if system:
-            system.check_flux(task.h0)
-        return methods[0]
-    task, system = as_in_graph(task, system)
-    lacking = (next(n.words for n in m.needs if not n.met(task, system)) for m in observer.methods)
-    options = "; ".join(dict.fromkeys(lacking))
-    others = ", ".join(fitting_observers(task, system)) or "none"
+def fitting_observers(source: Source) -> list[str]:
+    """Those that need no setting, and whose needs the source meets."""
+    return [
+        name
+        for name in entries("observer")
+        if not any(field.is_required() for field in observer_class(name).model_fields.values())
+        and observer_named(name).method_for(source)
+    ]
+
+
+def usual_observers(task: Task, systems: Sequence[System]) -> tuple[str, ...]:
+    """The ideal observers, or where there is none, those that bracket it."""
+
+    def fits(name: str) -> bool:
+        return all(fitting_method(name, task, system) for system in systems)
+
+    bracket = [] if fits("ideal") else [name for name in BRACKET if fits(name)]
+    return *["intrinsic"] * bool(fitting_method("intrinsic", task, None)), *(bracket or ["ideal"])
+
+
+def required_method(observer: str | Observer, source: Source) -> Method:
+    """The observer's method for the source, or an error that says what is lacking."""
+    own = observer_named(observer)
+    if method := own.method_for(source):
+        return method
+    if own.sees not in source.shows:
+        lacking = "a system" if source.has_model else f"to see the {own.sees}"
+        raise ValueError(f"the observer {name_of(observer)!r} needs {lacking}")
+    options = "; ".join(dict.fromkeys(method.lacking(source) for method in own.methods))
     raise ValueError(
-        f"the observer {name!r} cannot do this task: each of its methods lacks something: "
-        f"{options}. These can: {others}"
+        f"the observer {name_of(observer)!r} cannot do this task: each of its methods lacks "
+        f"something: {options}. These can: {', '.join(fitting_observers(source)) or 'none'}"
     )
 
 
-def fitting_observers(task: Task, system: System | None) -> list[str]:
-    usable = (name for name, observer in OBSERVERS.items() if system or observer.sees == OBJECTS)
-    return [name for name in usable if fitting_methods(name, task, system)]
+def choose_method(observer: str | Observer, task: Task, system: System | None) -> Method:
+    method = required_method(observer, Simulation(task, system).verified())
+    if system:
+        system.check_flux(task.h0)
+    return method
 
 
 @in_float64
-def prepare(name: str, setup: Setup, tolerance: float | None = None) -> Callable[..., xr.Dataset]:
-    """The named observer, trained and ready: `rate(data, background=None, reader=0)`.
+def prepare(
+    observer: str | Observer, source: Simulation, tolerance: float | None = None
+) -> Callable[..., xr.Dataset]:
+    """The observer, fitted and ready: `rate(data, background=None, reader=0)`.
 
     The result has `log_lr` and `error` for each case, and its `attrs` name the method. If the task
     has a goal and the observer can estimate, there are also the `estimate` and its `joint_rating`.
     """
-    from idealobs.observers.fit_checks.held_out import (
-        require_good_fit,  # it prepares observers itself
-    )
+    from idealobs.observers.fit_checks.held_out import require_good_fit  # it prepares observers
 
-    sees, method = observer_named(name).sees, choose_method(name, setup.task, setup.system)
-    require_good_fit(name, setup)
-    limit = method.limit(tolerance)
-    task, system = as_in_graph(setup.task, setup.system)
-    if not (task is setup.task and system is setup.system):
-        setup = replace(setup, task=task, system=system)
-    score = method.prepare(setup)
+    own, method = observer_named(observer), choose_method(observer, source.task, source.system)
+    own.check(source)
+    require_good_fit(own, source)
+    source, limit = source.verified(), method.limit(tolerance)
+    score, task, system, seed = method.fit(source), source.task, source.system, source.seed
     decide = task.goal and task.goal.decider(task.signal_support(), task.signal_variables)
 
     @in_float64
     def rate(data: ArrayLike, background: ArrayLike | None = None, reader: int = 0) -> xr.Dataset:
-        data = (
-            checked_rows(data, setup.task.variables)
-            if sees == OBJECTS
-            else setup.system.checked(data)
-        )
-        if sees != BACKGROUND:
+        data = checked_rows(data, task.variables) if own.sees == OBJECTS else system.checked(data)
+        if own.sees != BACKGROUND:
             background = None
         else:
             background = np.asarray(() if background is None else background, float)
             last = task.h0.space.variables or range((task.h0.space.field_of_view or [0])[-1])
             if background.shape[:1] + background.shape[-1:] != (len(data), len(last)):
                 raise ValueError(
-                    f"the observer {name!r} needs each case's true background, as the objects in "
-                    "`cases.background`"
+                    f"the observer {name_of(observer)!r} needs each case's true background, as "
+                    "the objects in `cases.background`"
                 )
-        result = score(Reading(data, background, limit, setup.seed + (reader << 63)))
+        cases = Reading(data, background, limit, seed + (reader << 63))
+        result = as_scores(score(cases), len(data))
         if decide and "chance" in result:
             estimate, worth = decide(result["chance"].values)
             result["estimate"] = ("case", "number"), estimate
             result["joint_rating"] = result["log_lr"] + np.log(worth + 1e-300)
         return result.drop_dims("candidate", errors="ignore").assign_attrs(
-            method=method.name, tolerance=limit, sees=sees
+            method=method.name, tolerance=limit, sees=own.sees
         )
 
     return rate
 
 
 def observe(
-    name: str,
+    name: str | Observer,
     task: Task,
     system: System | None,
     data: ArrayLike,
     background: ArrayLike | None = None,
     tolerance: float | None = None,
+    seed: int = 0,
     **settings: Any,
 ) -> xr.Dataset:
-    """Rate cases by the named observer. `settings` are `seed`, `channels` and `training`."""
-    if isinstance(settings.get("channels"), np.ndarray):
-        settings["channels"] = MatrixChannels(matrix=settings["channels"])
+    """Fit an observer and rate cases with it. Gives each case's `log_lr` and `error`.
+
+    Parameters
+    ----------
+    name
+        A registered observer's name, or an `Observer`.
+    task
+        The two populations.
+    system
+        The imaging system, or None for an observer that sees the objects.
+    data
+        The measurements, or the objects, with the cases along the first axis.
+    background
+        Each case's true background, for an observer that is told it.
+    tolerance
+        The error in log LR that is allowed, in place of the method's default.
+    seed
+        Of the training cases and of random methods.
+    **settings
+        The observer's own. `channels` and `training` are ignored by one that has none.
+    """
+    shared = {key: settings.pop(key) for key in SHARED if key in settings}
+    if isinstance(name, str):
+        observer = observer_class(name)(**settings).sharing(**shared)
+    else:
+        given = {k: v for k, v in shared.items() if k in type(name).model_fields} | settings
+        observer = name.changed(**given) if given else name
     task, system = renewed((task, system), {})
-    setup = Setup(task, system and task.bind(system), **settings)
-    return prepare(name, setup, tolerance)(data, background)
+    source = Simulation(task, system and task.bind(system), seed)
+    return prepare(observer, source, tolerance)(data, background)
 
 
 def ideal_observer(
     task: Task, system: System, y: ArrayLike, tolerance: float | None = None, seed: int = 0
 ) -> xr.Dataset:
-    """The extrinsic log LR, log pr(y | H1) / pr(y | H0), of each case in `y`."""
+    """The extrinsic log LR, log pr(y | H1) / pr(y | H0), of each case, with its `error`.
+
+    Parameters
+    ----------
+    task
+        The two populations.
+    system
+        The imaging system.
+    y
+        The measurements, with the cases along the first axis.
+    tolerance
+        The error in log LR that is allowed, in place of the method's default.
+    seed
+        For a random method.
+    """
     return observe("ideal", task, system, y, tolerance=tolerance, seed=seed)
 
 
 def intrinsic_observer(task: Task, x: ArrayLike) -> xr.Dataset:
-    """The intrinsic log LR, log p₁(x) / p₀(x), of each row of `x`: what no system can beat."""
+    """The intrinsic log LR, log p₁(x) / p₀(x), of each object: what no system can beat.
+
+    Parameters
+    ----------
+    task
+        The two populations.
+    x
+        A row for each object, with a column for each of the task's variables.
+    """
     return observe("intrinsic", task, None, x)

@@ -11,6 +11,19 @@ def scores(log_lr: ArrayLike, error: ArrayLike, **diagnostics: ArrayLike) -> xr.
     return xr.Dataset(data, {"case": np.arange(np.size(log_lr))})
 
 
+def as_scores(ratings: ArrayLike | xr.Dataset, cases: int) -> xr.Dataset:
+    """Whatever a scorer gave, checked. The error of a plain array is not known."""
+    if not isinstance(ratings, xr.Dataset):
+        if (values := np.asarray(ratings, float)).shape != (cases,):
+            raise ValueError(
+                f"an observer must rate each of {cases} cases once, not {values.shape}"
+            )
+        if np.isnan(values).any():
+            raise ValueError(f"the observer's rating of case {np.isnan(values).argmax()} is NaN")
+        return scores(values, np.full(cases, np.nan))
+    return ratings
+
+
 def with_chances(result: xr.Dataset, chances: ArrayLike) -> xr.Dataset:
     """Adds each case's chances under H1 of the values in the task's `signal_support`."""
     return result.assign(chance=(("case", "candidate"), np.asarray(chances, float)))

@@ -11,7 +11,7 @@ import xarray as xr
 from idealobs.models._core.parts import is_ours
 from idealobs.models.simulation import Simulator, object_values
 from idealobs.models.task import Task
-from idealobs.observers.catalogue import choose_method, observer_named
+from idealobs.observers.catalogue import choose_method
 from idealobs.studies.fingerprints import digest, unreadable_parts
 from idealobs.studies.study import Pair, Study
 
@@ -72,7 +72,10 @@ class Work:
     @cached_property
     def methods(self) -> list:
         study = self.study
-        return [choose_method(o, study.task, study.imaging.get(name)) for name, o in self.pairs]
+        return [
+            choose_method(study.chosen[o], study.task, study.imaging.get(name))
+            for name, o in self.pairs
+        ]
 
     @property
     def _candidates(self) -> tuple[int, ...]:
@@ -84,8 +87,8 @@ class Work:
         study, cases = self.study, self.spans[0].stop
         held: dict[str, int] = {}
         for name, observer in self.pairs:
-            images = 2 * prod(self._candidates[:1]) + (observer == "cio") * study.training.channels
-            images += observer_named(observer).channelized * study.channels.number
+            images = study.chosen[observer].templates_held(study.source(name))
+            images += 2 * prod(self._candidates[:1])
             size = prod(study.imaging[name].shape) if name else 0
             held[name] = held.get(name, cases * size) + images * size
         groups: list[list[str]] = [[]]
@@ -114,8 +117,11 @@ class Rater:
 
     def __init__(self, work: Work) -> None:
         self.work, study = work, work.study
-        setups = {name: study.setup(name) for name, _ in work.pairs}
-        self.observers = [study.prepared(o, setups[name], name) for name, o in work.pairs]
+        ready = {}
+        for system in dict(work.pairs):  # only one system's training cases are held at a time
+            source, names = study.source(system), (o for s, o in work.pairs if s == system)
+            ready |= {(system, name): study.prepared(name, source, system) for name in names}
+        self.observers = [ready[pair] for pair in work.pairs]
         self.simulator = Simulator(
             study.task, list(study.imaging.values()), study.seed, work.purpose
         )
@@ -173,8 +179,8 @@ class Ratings:
         """Along (result, reader, case), with H0's cases first. Histories lie along `point`."""
         study, (systems, observers) = self.work.study, zip(*self.work.pairs, strict=True)
         labels = {
-            "sees": [observer_named(name).sees for name in observers],
-            "exact": [np.int8(observer_named(name).exact) for name in observers],
+            "sees": [study.chosen[name].sees for name in observers],
+            "exact": [np.int8(study.chosen[name].exact) for name in observers],
             "method": [method.name for method in self.work.methods],
             "tolerance": [method.limit(study.tolerance) for method in self.work.methods],
         }

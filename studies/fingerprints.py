@@ -43,7 +43,7 @@ def _settings(study: "Study") -> dict[str, Any]:
 
 def _own(study: "Study") -> list[tuple[str, Any]]:
     """Each part once, with the systems as they are set up."""
-    bound = study.model_copy(update={"systems": study.imaging})
+    bound = study.model_copy(update={"systems": study.imaging, "observer": study.chosen})
     return list({id(part): (path, part) for path, part in own_parts(bound)}.values())
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from idealobs.models.space import QUANTITIES
-from idealobs.observers.catalogue import fitting_methods
+from idealobs.observers.catalogue import fitting_method
 from idealobs.observers.statistics.cramer_rao import cramer_rao
 from idealobs.studies.doses import dose_table
 from idealobs.studies.matching import matches_to_best
@@ -70,14 +70,25 @@ def with_bounds(study: Study, ratings: xr.Dataset) -> xr.Dataset:
     return ratings.assign(cramer_rao_sd=("result", sd, {"of": target}))
 
 
+def observer_notes(study: Study) -> list[str]:
+    """What the report says of the observers, so that it needs none of their code."""
+    lines = [f"The observer “{name}” {own.about}" for name, own in study.chosen.items()]
+    for system, name in study.pairs:
+        method = fitting_method(study.chosen[name], study.task, study.imaging.get(system))
+        notes = study.chosen[name].note, method and method.note
+        lines += [f"Here “{name}” {note}" for note in notes if note]
+    return list(dict.fromkeys(lines))
+
+
 def stamped(ratings: xr.Dataset, study: Study) -> xr.Dataset:
     truth = np.repeat(np.array([0, 1], np.int8), study.cases)
     return ratings.assign(truth=("case", truth)).assign_attrs(
         format_version=FORMAT_VERSION,
         idealobs_version=version("idealobs"),
         name=study.name,
-        has_ideal=int(all(fitting_methods("ideal", study.task, s) for s in study.imaging.values())),
+        has_ideal=int(all(fitting_method("ideal", study.task, s) for s in study.imaging.values())),
         fingerprint=study.fingerprint,
+        observer_notes=json.dumps(observer_notes(study)),
         study=json.dumps(study.statement()),
         resolved_study=json.dumps(study.statement(resolved=True)),
     )

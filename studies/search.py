@@ -124,12 +124,7 @@ class Search:
                 "allowed": ("trial", load <= 1),
             },
             {"number": list(self.ranges)},
-            {
-                "at_tube_limit": int(trials[best].load > 1 - NEAR),
-                "measure": f"{goal.curve.upper()} area"
-                if (goal := self.first.task.goal)
-                else "AUC",
-            },
+            {"at_tube_limit": int(trials[best].load > 1 - NEAR)},
         )
         results.attrs["fingerprint"] = self.fingerprint
         return results

@@ -17,16 +17,24 @@ from idealobs.models.systems.base import System
 from idealobs.models.systems.structures import OneRay
 from idealobs.models.task import Task
 from idealobs.models.xray.dose import Dose
-from idealobs.models.zoo import entry_name
-from idealobs.observers.catalogue import choose_method, fitting_methods, observer_named, prepare
+from idealobs.models.zoo import entries, entry_name
+from idealobs.observers.base import OBJECTS, Observer
+from idealobs.observers.catalogue import (
+    SHARED,
+    choose_method,
+    name_of,
+    observer_class,
+    observer_named,
+    prepare,
+    usual_observers,
+)
 from idealobs.observers.fit_checks.held_out import require_good_fit
 from idealobs.observers.learned.training import Training
-from idealobs.observers.linear.channels import Channels, SvdChannels
-from idealobs.observers.methods import OBJECTS, Setup
+from idealobs.observers.linear.channels import AnyChannels
+from idealobs.observers.sources import Simulation
 from idealobs.studies.errors import place
 from idealobs.studies.fingerprints import fingerprint
 
-BRACKET = ("bke", "hotelling", "scanning-hotelling", "cio")
 MAX_SYSTEMS = 100
 MAX_READERS = 20
 MAX_IMAGES = 1_000_000
@@ -40,30 +48,44 @@ keep_compiled_code()
 
 
 def _usual_observers(values: dict[str, Any]) -> tuple[str, ...]:
-    """The ideal observers, or where there is none, those that bracket it."""
-    if not ((task := values.get("task")) and "systems" in values):
-        return ("ideal",)
-
-    def fits(name: str) -> bool:
+    if (task := values.get("task")) and "systems" in values:
         with suppress(ValueError):  # a system that does not fit is reported later, with its name
-            return all(
-                fitting_methods(name, task, task.bind(s)) for s in values["systems"].values()
-            )
-        return True
-
-    bracket = [] if fits("ideal") else [name for name in BRACKET if fits(name)]
-    return (
-        *["intrinsic"] * bool(fitting_methods("intrinsic", task, None)),
-        *(bracket or ["ideal"]),
-    )
+            return usual_observers(task, [task.bind(s) for s in values["systems"].values()])
+        return usual_observers(task, [])
+    return ("ideal",)
 
 
 class Study(Entry):
-    """`cases` is the number in each class, and `readers` the repeats of each random method.
+    """A comparison of imaging systems on one task.
 
-    With `auc_se`, the run stops once every area has that standard error, and `cases` is the most
-    that it may use. `tolerance` is an error in log LR. With a `dose` budget, every system spends
-    all of it.
+    Parameters
+    ----------
+    task
+        The two populations, and anything to estimate.
+    systems
+        The systems by name.
+    auc_se
+        The standard error of every area at which the run stops.
+    cases
+        The number in each class; with `auc_se`, the most that the run may use.
+    readers
+        The repeats of each random method.
+    seed
+        Of the cases, the training and the random methods.
+    observers
+        Names, or `Observer`s. The default is the ideal ones, or else those that bracket them.
+    observer
+        Observers with settings of their own, under the names that `observers` gives them.
+    tolerance
+        The error in log LR that is allowed, in place of each method's default.
+    dose
+        A budget, all of which every system spends.
+    channels
+        For each observer that has channels and was given none.
+    training
+        Likewise, for an observer that learns from backgrounds.
+    name
+        The report's title.
     """
 
     task: InstanceOf[Task]
@@ -75,23 +97,37 @@ class Study(Entry):
     readers: Annotated[int, Field(ge=1, le=MAX_READERS)] = 1
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     observers: tuple[str, ...] = Field(default_factory=_usual_observers)
+    observer: dict[str, Observer] = Field(default_factory=dict)
     tolerance: Annotated[PositiveFloat, Field(ge=1e-5)] | None = None
     dose: Dose | None = None
-    channels: Channels = SvdChannels()
+    channels: AnyChannels | None = None
     training: Training = Training()
     name: str = "study"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _named(cls, values: Any) -> Any:
+        """An `Observer` among the `observers` goes under its name."""
+        listed = values.get("observers") if isinstance(values, dict) else None
+        if not isinstance(listed, list | tuple):
+            return values
+        own = {name_of(one): one for one in listed if isinstance(one, Observer)}
+        names = [name_of(one) if isinstance(one, Observer) else one for one in listed]
+        return values | {"observers": names, "observer": values.get("observer", {}) | own}
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for name in self.systems:
-            if not name.strip() or not name.isprintable():
-                raise ValueError(f"a system needs a printable name, not {name!r}")
+        for what, names in ("a system", self.systems), ("an observer", self.observer):
+            for name in names:
+                if not name.strip() or not name.isprintable():
+                    raise ValueError(f"{what} needs a printable name, not {name!r}")
+        for name, own in self.observer.items():
+            if name in entries("observer") and type(own) is not observer_class(name):
+                raise ValueError(f"{name!r} is another observer's name; choose a new one")
         self.imaging  # noqa: B018 (a system that does not fit fails here)
         if not 0 < len(set(self.observers)) == len(self.observers):
             raise ValueError("observers must list at least one observer, and none twice")
-        if not self.systems and any(
-            observer_named(name).sees != OBJECTS for name in self.observers
-        ):
+        if not self.systems and any(own.sees != OBJECTS for own in self.chosen.values()):
             raise ValueError("the study needs at least one system, in a table [systems.NAME]")
         if self.task.h0.space.field_of_view and self.cases > MAX_IMAGES:
             raise ValueError(f"cases: the limit for images is {MAX_IMAGES:,} in each class")
@@ -135,27 +171,36 @@ class Study(Entry):
         return [
             (system, observer)
             for observer in self.observers
-            for system in ([""] if observer_named(observer).sees == OBJECTS else self.systems)
+            for system in ([""] if self.chosen[observer].sees == OBJECTS else self.systems)
         ]
 
-    def setup(self, system: str) -> Setup:
-        """What an observer of that system may know. The name "" stands for none."""
-        return Setup(self.task, self.imaging.get(system), self.seed, self.channels, self.training)
+    def observer_for(self, name: str) -> Observer:
+        """The observer of that name, with the study's settings."""
+        own = self.observer.get(name) or observer_named(name)
+        return own.sharing(**{key: getattr(self, key) for key in SHARED})
 
-    def prepared(self, observer: str, setup: Setup, system: str = "") -> Callable[..., xr.Dataset]:
-        with place(f"{self.name}: observer {observer!r}" + (f" on {system!r}" if system else "")):
-            return prepare(observer, setup, self.tolerance)
+    @cached_property
+    def chosen(self) -> dict[str, Observer]:
+        return {name: self.observer_for(name) for name in self.observers}
+
+    def source(self, system: str) -> Simulation:
+        """What an observer of that system may know. The name "" stands for none."""
+        return Simulation(self.task, self.imaging.get(system), self.seed)
+
+    def prepared(
+        self, name: str, source: Simulation, system: str = ""
+    ) -> Callable[..., xr.Dataset]:
+        with place(f"{self.name}: observer {name!r}" + (f" on {system!r}" if system else "")):
+            return prepare(self.observer_for(name), source, self.tolerance)
 
     def check(self) -> None:
         """Refuse, before any work, an observer that cannot do the task or an overloaded tube."""
-        for system, observer in self.pairs:
-            choose_method(observer, self.task, self.imaging.get(system))
-            if observer_named(observer).channelized:
-                self.channels.check(self.imaging[system].shape)
-            if observer == "cio":
-                self.training.check(self.imaging[system].shape)
+        for system, name in self.pairs:
+            observer, source = self.chosen[name], self.source(system)
+            choose_method(observer, self.task, source.system)
+            observer.check(source)
             with place(f"{self.name}: system {system!r}"):
-                require_good_fit(observer, self.setup(system))
+                require_good_fit(observer, source)
         for name, imaging in self.imaging.items():
             if self.dose:
                 with place(f"system {name!r}"):
@@ -180,14 +225,21 @@ class Study(Entry):
         if task.signal is None:
             parts = {"h0": task.h0, "h1": task.h1}
         parts |= {"estimate": task.goal}
-        channelized = any(observer_named(name).channelized for name in self.observers)
+        keys = {key for own in self.chosen.values() for key in type(own).model_fields}
+        observers = {
+            name: {
+                k: v for k, v in table(own).items() if k not in SHARED or k in own.model_fields_set
+            }
+            for name, own in self.observer.items()
+        }
         return {
             **self.model_dump(mode="json", include=set(SETTINGS), exclude_none=True),
             **{key: table(entry) for key, entry in parts.items() if entry},
             **({"dose": plain(self.dose)} if self.dose else {}),
             "systems": {name: table(task.bind(s)) for name, s in self.systems.items()},
-            **({"channels": table(self.channels)} if channelized else {}),
-            **({"training": plain(self.training)} if "cio" in self.observers else {}),
+            **({"channels": table(self.channels)} if self.channels and "channels" in keys else {}),
+            **({"training": plain(self.training)} if "training" in keys else {}),
+            **({"observer": observers} if observers else {}),
         }
 
     @property
@@ -202,6 +254,8 @@ def _subclasses(entry: Entry, within: bool = True) -> dict[str, Any]:
     found = [
         f"{path} {class_path(type(part))} {described(part)[:12]}".strip()
         for path, part in own_parts(entry)
-        if isinstance(part, Entry) and not is_ours(type(part)) and (path or not within)
+        if isinstance(part, Entry)
+        and not is_ours(type(part))
+        and (":" in entry_name(part) if path else not within)
     ]
     return {"python_subclasses": found} if found else {}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from idealobs.observers.base import BACKGROUND, OBJECTS
 from idealobs.observers.statistics.calibration import calibration_slope
 from idealobs.observers.statistics.roc import detectability, roc
 from idealobs.studies.areas import Area, Comparison
@@ -72,6 +73,10 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
     )
     summary.attrs = {"swept": axes, "curve": curve, "cramer_rao_of": bounds.attrs.get("of")}
     summary.attrs["object_unit"] = "mm × g/ml" if "dose" in results.children else "its own unit"
+    names, exact = labels["observer"], data["exact"].values if "exact" in data else 1
+    certain = [np.isinf(ratings).all() for ratings in log_lrs]
+    summary.attrs["certain"] = names[certain & (labels["sees"] == OBJECTS)].tolist()
+    summary.attrs["ceilings"] = names[(labels["sees"] == BACKGROUND) & (exact == 1)].tolist()
     return summary
 
 

@@ -185,7 +185,7 @@ def check_name(name: str) -> None:
 def _identity(study: Study, pair: Pair) -> tuple[Any, ...]:
     """Equal at two points only if the pair's ratings are."""
     system, observer = pair
-    settings = study.seed, study.tolerance, study.training, study.channels
+    settings = study.seed, study.tolerance, study.chosen[observer]
     stated = *settings, study.systems.get(system), study.dose if system else None
     own = [part for _, part in own_parts(stated)] + [study] * (not is_ours(type(study)))
     return study.task, observer, described((settings, study.imaging.get(system))), *map(id, own)

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from idealobs.observers.methods import BACKGROUND, DATA
+from idealobs.observers.base import BACKGROUND, DATA
 from idealobs.studies.areas import Area, Comparison
 from idealobs.studies.summary import differences, summarise, swept
 
@@ -39,6 +39,11 @@ class Findings:
         )
 
     @property
+    def measure(self) -> str:
+        """What a search maximises."""
+        return f"{curve.upper()} area" if (curve := self.summary.attrs["curve"]) else "AUC"
+
+    @property
     def verdict(self) -> str:
         if swept(self.results):
             return _sweep_verdict(self.summary) + _estimation(self.summary)
@@ -58,7 +63,8 @@ def _highest(rows: pd.DataFrame) -> str:
 def _bracket(summary: pd.DataFrame, pairs: pd.DataFrame) -> str:
     ranges = []
     for system, rows in summary[summary["system"] != ""].groupby("system", sort=False):
-        real, told = rows[rows["sees"] == DATA], rows[rows["observer"] == "bke"]
+        real = rows[rows["sees"] == DATA]
+        told = rows[rows["observer"].isin(summary.attrs["ceilings"])]
         ends = _highest(real) or "0.5", _highest(told) or "1"
         ranges.append(f"between {ends[0]} and {ends[1]} for {system}")
     return (
@@ -106,7 +112,7 @@ def _search_verdict(findings: Findings, search: xr.Dataset) -> str:
     point = ", ".join(f"{name} = {value:g}" for name, value in search["best"].to_series().items())
     doubt = "" if best > start and p < SIGNIFICANCE else ", which does not show it to be better"
     return (
-        f"The best design found has {point}. On fresh cases its ideal {search.attrs['measure']} is "
+        f"The best design found has {point}. On fresh cases its ideal {findings.measure} is "
         f"{best:.4f}, against {start:.4f} at the start: a gain of "
         f"{with_error(best - start, se, 4)}{doubt}."
     )
@@ -140,7 +146,11 @@ def verdict(summary: pd.DataFrame, pairs: pd.DataFrame) -> str:
         rest = summary.drop(ranked.index).sort_values("auc", ascending=False)
         observers = [
             f"{row.observer} {row.auc:.4f}"
-            + (" (told the background)" if row.observer == "bke" else "")
+            + (
+                " (told the background)"
+                if row.observer in summary.attrs.get("ceilings", ())
+                else ""
+            )
             for row in rest.itertuples()
         ]
         beside = f"; the other observers give {listed(observers)}" if observers else ""

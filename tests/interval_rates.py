@@ -9,7 +9,7 @@ from idealobs.models._core.random_streams import stream
 from idealobs.models.measuring import Measurer
 from idealobs.models.simulation import Simulator
 from idealobs.observers.catalogue import prepare
-from idealobs.observers.methods import Setup
+from idealobs.observers.sources import Simulation
 from idealobs.studies import read_study
 from idealobs.studies.areas import RATIOS, Area, Comparison
 
@@ -33,7 +33,7 @@ def tomography():
 def repeated_studies(task, system, cases, seeds):
     """A row for each seed. Its two systems are one, with the same objects and separate noise."""
     system, rows = task.bind(system), []
-    rate, measure = prepare("ideal", Setup(task, system)), Measurer(task, system)
+    rate, measure = prepare("ideal", Simulation(task, system)), Measurer(task, system)
     for seed in range(seeds):
         simulator, areas = Simulator(task, [], seed), {}
         objects = [simulator.draw(truth, 0, cases).x for truth in (0, 1)]

@@ -65,7 +65,7 @@ def test_cio_learns_the_same_from_a_streamed_sample(monkeypatch):
 
     def fit():
         return learned.LearnedCio.fit(
-            stack, study.setup("a").scene.signal, m.GaussianNoise(sd=20), 6
+            stack, study.source("a").scene.signal, m.GaussianNoise(sd=20), 6
         )
 
     whole = fit()

@@ -6,7 +6,7 @@ import pymc as pm
 from scipy import sparse, stats
 
 from idealobs.models import CtImage
-from idealobs.models.zoo import entry_class
+from idealobs.models.zoo import ZOO, entry_class
 
 VARIABLES = ("water", "iodine")
 ROW, COLUMN = np.indices((100, 100)) - 49.5
@@ -92,7 +92,7 @@ EXAMPLES = {
         "amount": {"variable": "iodine", "utility": "window", "margin": 0.01},
     },
     "channels": {
-        **{name: {} for name in ("svd", "pls", "laguerre-gauss", "gabor", "dog")},
+        **{name: {} for name in ("svd", "krylov", "pls", "laguerre-gauss", "gabor", "dog")},
         "matrix": {"matrix": np.eye(64)[:3]},
     },
     "stage": {
@@ -120,6 +120,7 @@ EXAMPLES = {
             "electronic_noise_kev": 100,
         },
     },
+    "observer": {name: {} for name in ZOO["observer"]},
     "system": {
         "pipeline": {
             "stages": [{"model": "gaussian-spread", "width": 0.7}, {"model": "fourier"}],

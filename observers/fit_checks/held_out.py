@@ -20,8 +20,12 @@ from idealobs.models.signals.spots import spot_image
 from idealobs.models.simulation import Simulator
 from idealobs.models.systems.base import System
 from idealobs.models.task import Task
-from idealobs.observers.catalogue import choose_method, fitting_methods, observer_named, prepare
-from idealobs.observers.methods import DATA, Setup
+from idealobs.observers.base import DATA, Observer
+from idealobs.observers.catalogue import choose_method, fitting_method, observer_named, prepare
+from idealobs.observers.linear.hotelling import Hotelling, ScanningHotelling
+from idealobs.observers.linear.moments import flat
+from idealobs.observers.linear.sample_moments import SampleMoments
+from idealobs.observers.sources import Simulation
 from idealobs.observers.statistics.roc import roc
 
 MARGIN = 0.01  # a gap in AUC that is let pass, besides what chance explains
@@ -90,15 +94,17 @@ _TESTED: WeakKeyDictionary[Task, list[tuple[System, Any, ImageTest]]] = WeakKeyD
 class _Trial:
     """One fold of a task, seen through a system. A class that was not fitted has no fold."""
 
-    def __init__(self, setup: Setup, folds: Sequence[Fold | None], number: int) -> None:
+    def __init__(self, source: Simulation, folds: Sequence[Fold | None], number: int) -> None:
         self.folds, self.number = folds, number
-        self.task = _with_fits(setup.task, [fold and fold.fit for fold in folds])
-        self.system, self.seed = setup.system, setup.seed
+        self.task = _with_fits(source.task, [fold and fold.fit for fold in folds])
+        self.system, self.seed = source.system, source.seed
         self.measure: Any = self.system and Measurer(self.task, self.system)
         self.simulator = Simulator(self.task, [], self.seed, f"{PURPOSE} {number}")
 
-    def observer(self, name: str, task: Task | None = None, tolerance: float | None = None) -> Rate:
-        rate = prepare(name, Setup(task or self.task, self.system, self.seed), tolerance)
+    def observer(
+        self, name: str | Observer, task: Task | None = None, tolerance: float | None = None
+    ) -> Rate:
+        rate = prepare(name, Simulation(task or self.task, self.system, self.seed), tolerance)
         return lambda data: rate(data)["log_lr"].values
 
     def richer(self) -> Rate:
@@ -126,40 +132,35 @@ class _Trial:
         return np.concatenate(parts, 1)
 
     def hotelling(self) -> Rate:
-        """From the training objects' sample covariance and the noise's, by Woodbury's identity."""
+        """From the training objects' sample covariance and the noise's."""
         most = max(2, min(1000, VALUES // int(np.prod(self.system.shape))))
-        signal, parameters, classes = self.task.signal, self.measure.parameters, []
-        for truth, fold in enumerate(self.folds[: 1 if self.task.spots is not None else 2]):
-            if fold and not (truth and signal):
+        spots, seen, classes = self.task.spots, self.measure.mean_and_sd, []
+        for truth, fold in enumerate(self.folds[: 1 if spots is not None else 2]):
+            if fold and not (truth and self.task.signal):
                 step = -(-sum(map(len, fold.training)) // most)
                 classes.append(np.concatenate([part[::step] for part in fold.training]))
             else:
                 classes.append(self.simulator.draw(truth, 0, most).x)
-        means, usual = [parameters(x)[0].reshape(len(x), -1) for x in classes], classes[0].mean(0)
-        centre, at_usual = means[0].mean(0), parameters(usual[None])
-        scale = np.sqrt(np.ravel(self.measure.law.information(*at_usual)[0]))
-        signals = (means[-1].mean(0) - centre)[None]
-        if self.task.spots is not None:
-            signals = parameters(usual + spot_image(signal.spots, usual.shape))[0] - at_usual[0]
-            signals = signals.reshape(len(signals), -1)
-        rows = np.concatenate([m - m.mean(0) for m in means]) * scale
-        rows, signals = rows / np.sqrt(len(rows) - len(means)), signals * scale
-        explained = np.linalg.solve(np.eye(len(rows)) + rows @ rows.T, rows @ signals.T)
-        templates = signals - explained.T @ rows
-        half = np.vecdot(templates, signals) / 2
-        return lambda y: logsumexp((y.reshape(len(y), -1) - centre) * scale @ templates.T - half, 1)
+        mean, sd = np.broadcast_arrays(*seen((usual := classes[0].mean(0))[None]))
+        moments = SampleMoments([seen(x)[0] for x in classes], sd[0] ** 2)
+        signals = moments.signal[None]
+        if spots is not None:
+            signals = seen(usual + spot_image(spots, usual.shape))[0] - mean
+        rows = flat(moments.solve_each(signals))
+        constants = rows @ moments.mean_background.ravel() + np.vecdot(rows, flat(signals)) / 2
+        return lambda y: logsumexp(flat(y) @ rows.T - constants, 1)
 
 
 def _with_fits(task: Task, fits: Sequence[ObjectModel | None]) -> Task:
-    if task.signal:
-        return Task.detection(fits[0] or task.background, task.signal, task.goal)
-    return Task(fits[0] or task.h0, fits[1] or task.h1)
+    """`mapped` asks for the background, or for each class in turn."""
+    turns = iter(fits)
+    return task.mapped(lambda population: next(turns) or population)
 
 
-def _trials(setup: Setup, folds: Sequence[Sequence[Fold]]) -> list[_Trial]:
-    folds = [folds[0]] * 2 if setup.task.signal else folds
+def _trials(source: Simulation, folds: Sequence[Sequence[Fold]]) -> list[_Trial]:
+    folds = [folds[0]] * 2 if source.task.signal else folds
     return [
-        _Trial(setup, [own[k % len(own)] if own else None for own in folds], k)
+        _Trial(source, [own[k % len(own)] if own else None for own in folds], k)
         for k in range(max(map(len, folds)))
     ]
 
@@ -193,39 +194,43 @@ def _estimates(
     return found
 
 
-def held_out_auc(name: str, setup: Setup, folds: Sequence[Sequence[Fold]], cases: int) -> Measured:
+def held_out_auc(
+    name: str | Observer, source: Simulation, folds: Sequence[Sequence[Fold]], cases: int
+) -> Measured:
     """The named observer's, on about so many real objects. `folds` has each class's, if any."""
-    trials = _trials(setup, folds)
+    trials = _trials(source, folds)
     rates = [[trial.observer(name)] for trial in trials]
     return _estimates(trials, rates, -(-cases // len(trials)), 1, real=True)[0]
 
 
-def image_test(name: str, setup: Setup) -> ImageTest | None:
+def image_test(observer: Observer, source: Simulation) -> ImageTest | None:
     """None unless a population was fitted to a stack of images, and the observer depends on it.
-    For any observer but the ideal one, a Hotelling observer is the judge."""
-    task, system = setup.task, setup.system
-    if observer_named(name).sees != DATA or not any(p.folds() for p in task.populations):
+    For any observer but an exact one, a Hotelling observer is the judge."""
+    task, system = source.task, source.system
+    if observer.sees != DATA or not any(p.folds() for p in task.populations):
         return None
-    judges = ["ideal"] if name == "ideal" else ["hotelling", "scanning-hotelling", "ideal"]
-    if not (judge := next((k for k in judges if fitting_methods(k, task, system)), None)):
-        return None
-    known, key = _TESTED.setdefault(task, []), (judge, setup.seed)
+    searching = task.spots is not None and not task.known_signal
+    linear = ScanningHotelling() if searching else Hotelling()
+    judge = observer_named("ideal") if observer.exact else linear
+    if not fitting_method(judge, task, system):
+        judge = linear
+    known, key = _TESTED.setdefault(task, []), (judge, source.seed)
     for earlier, same, test in known:
         if earlier is system and same == key:
             return test
-    known.append((system, key, test := _test(judge, setup)))
+    known.append((system, key, test := _test(judge, source)))
     return test
 
 
-def _test(judge: str, setup: Setup) -> ImageTest:
-    task, folds = setup.task, [population.folds() for population in setup.task.populations]
+def _test(judge: Observer, source: Simulation) -> ImageTest:
+    task, folds = source.task, [population.folds() for population in source.task.populations]
     count = min(sum(len(fold.objects) for fold in own) for own in folds if own)
-    if judge == "ideal" and count < FEWEST_IMAGES:
+    if judge.exact and count < FEWEST_IMAGES:
         raise ValueError(
             f"{count} images are too few to test the fit on, so no AUC from it is called ideal; "
             f"give at least {FEWEST_IMAGES}"
         )
-    trials = _trials(setup, folds)
+    trials = _trials(source, folds)
     ours = [trial.observer(judge) for trial in trials]
 
     def estimates(cases: int, *others: list[Rate], real: bool = True) -> list[Measured]:
@@ -233,24 +238,24 @@ def _test(judge: str, setup: Setup) -> ImageTest:
         each = -(-cases // repeats // len(trials))
         return _estimates(trials, list(zip(ours, *others, strict=True)), each, repeats, real)
 
-    size = max(np.prod(setup.system.shape), np.prod(task.h0.space.field_of_view or ()))
-    slow = choose_method(judge, task, setup.system).cases_at_once is not None
+    size = max(np.prod(source.system.shape), np.prod(task.h0.space.field_of_view or ()))
+    slow = choose_method(judge, task, source.system).cases_at_once is not None
     cases, rivals = CASES[0] if slow else int(np.clip(VALUES // size, *CASES)), []
-    if judge == "ideal" and trials[0].measure.law:
+    if judge.exact and trials[0].measure.law:
         real, theirs = estimates(cases, [trial.hotelling() for trial in trials])
         rivals.append(Rival("a sample Hotelling observer", theirs, real))
     else:
         (real,) = estimates(cases)
     test = ImageTest(estimates(cases, real=False)[0], real, rivals)
-    undecided = judge == "ideal" and not test.fault and real.auc < 1 - MARGIN
+    undecided = judge.exact and not test.fault and real.auc < 1 - MARGIN
     if undecided and any(own[0].richer for own in folds if own):
         same, theirs = estimates(CASES[0], [trial.richer() for trial in trials])
         rivals.append(Rival("a fit with more mixture_components", theirs, same))
     return test
 
 
-def require_good_fit(name: str, setup: Setup) -> None:
-    if (test := image_test(name, setup)) and test.fault:
+def require_good_fit(observer: Observer, source: Simulation) -> None:
+    if (test := image_test(observer, source)) and test.fault:
         raise ValueError(
             f"the fitted fields do not describe the images, so no AUC from them is called ideal: "
             f"{test.fault}. Align the images or crop them to one tissue, or raise "

@@ -6,11 +6,41 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from idealobs.inference.mixture.density import population_density
+from idealobs.inference.mixture.density import has_density, population_density
+from idealobs.inference.mixture.evidence import TOLERANCE
 from idealobs.models._core.checks import checked_rows, refuse
 from idealobs.models.objects.components import Components
 from idealobs.models.task import Task
+from idealobs.observers.base import OBJECTS, ByMethods, Method, Need, Scorer
 from idealobs.observers.scores import scores
+from idealobs.observers.sources import Simulation
+
+NEEDS = {
+    "presence of the agent": Need.of_model(
+        "a signal with a material that the background lacks", lambda task, _: task.agents
+    ),
+    "closed form": Need.of_model(
+        "normal components with a known or normal signal",
+        lambda t, _: all((c := p.structure(Components)) and not c.amplitude for p in t.populations),
+    ),
+    "quadrature": Need.of_model(
+        "populations with a density", lambda task, _: all(map(has_density, task.populations))
+    ),
+}
+
+
+class Intrinsic(ByMethods):
+    """Sees the object itself, without noise. Its AUC is the ceiling for every system."""
+
+    sees, exact = OBJECTS, True
+
+    @property
+    def methods(self) -> tuple[Method, ...]:
+        return tuple(Method(name, (need,), self.fit, TOLERANCE) for name, need in NEEDS.items())
+
+    def fit(self, source: Simulation) -> Scorer:
+        score = intrinsic_scorer(source.task)
+        return lambda cases: score(cases.data)
 
 
 def intrinsic_scorer(task: Task) -> Callable[[np.ndarray], xr.Dataset]:

@@ -1,114 +1,109 @@
-"""The table's rows for tasks on a few named quantities, such as a ray's materials."""
+"""The ideal observer of the data: a table of the engines, each with what it needs."""
 
-from idealobs.inference.importance import evidence as general
-from idealobs.inference.mixture.closed_form import closed_form
-from idealobs.inference.mixture.evidence import TOLERANCE, component_laplace
-from idealobs.observers import methods as m
-from idealobs.observers.ideal.intrinsic import intrinsic_scorer
-from idealobs.observers.ideal.plug_in import plug_in
-from idealobs.observers.methods import Method, Observer, Scorer, Setup
-from idealobs.observers.published.xu_noo import algorithm_1, sampled_intrinsic_log_lr
-from idealobs.observers.scores import evidence_scores
+from typing import Any
 
-AGENT_METHOD = "presence of the agent"
-
-
-def _intrinsic(setup: Setup) -> Scorer:
-    score = intrinsic_scorer(setup.task)
-    return lambda cases: score(cases.data)
-
-
-def _closed_form(setup: Setup) -> Scorer:
-    return lambda cases: evidence_scores(closed_form(setup.task, setup.system, cases.data))
-
-
-def _per_component(setup: Setup) -> Scorer:
-    return lambda cases: evidence_scores(
-        component_laplace(setup.task, setup.system, cases.data, cases.tolerance)
-    )
-
-
-def _corrected(name: str, engine: type[general.CorrectedLaplace]) -> Method:
-    def prepare(setup: Setup) -> Scorer:
-        evidence = engine(setup.task, setup.system)
-        return lambda cases: evidence_scores(evidence(cases.data, cases.tolerance, cases.seed))
-
-    return Method(
-        name,
-        (m.FEW_LATENTS,),
-        prepare,
-        general.TOLERANCE,
-        random=True,
-        cases_at_once=general.CASES_AT_ONCE,
-    )
-
-
-def _plug_in(setup: Setup) -> Scorer:
-    return lambda cases: plug_in(setup.task, setup.system, cases.data)
-
-
-def _equation_18(setup: Setup) -> Scorer:
-    return lambda cases: sampled_intrinsic_log_lr(setup.task, cases.data, seed=cases.seed)
-
-
-def _algorithm_1(setup: Setup) -> Scorer:
-    return lambda cases: algorithm_1(setup.task, setup.system, cases.data, seed=cases.seed)
-
-
-OBJECT_METHODS = (
-    Method("closed form", (m.PLAIN, m.LINEAR, m.NO_GOAL), _closed_form, TOLERANCE),
-    Method(
-        "per-component Laplace",
-        (m.COMPONENTS, m.FEW_VARIABLES, m.MONOTONE),
-        _per_component,
-        TOLERANCE,
-    ),
-    _corrected("importance sampling and SMC", general.CorrectedLaplace),
+from idealobs.inference.engine import Engine
+from idealobs.inference.fields.anatomy import field_parts
+from idealobs.inference.fields.evidence import FieldEvidence, is_field_task
+from idealobs.inference.importance.evidence import (
+    CASES_AT_ONCE,
+    CorrectedLaplace,
+    CorrectedVariational,
 )
-OBJECT_OBSERVERS = {
-    "intrinsic": Observer(
-        m.OBJECTS,
-        "sees the object itself, without noise. Its AUC is the ceiling for every system.",
-        (
-            Method(AGENT_METHOD, (m.AGENTS,), _intrinsic, TOLERANCE),
-            Method("closed form", (m.NO_AMPLITUDE,), _intrinsic, TOLERANCE),
-            Method("quadrature", (m.DENSITIES,), _intrinsic, TOLERANCE),
-        ),
-        exact=True,
+from idealobs.inference.lumpy.evidence import LumpyChains
+from idealobs.inference.mixture.closed_form import ClosedForm, plain_mixture
+from idealobs.inference.mixture.evidence import MAX_VARIABLES, ComponentLaplace
+from idealobs.models.objects.base import MAX_LATENT
+from idealobs.models.systems.structures import LinearGaussian
+from idealobs.observers.base import ByMethods, Method, Need, Scorer
+from idealobs.observers.needs import COMPONENTS, GAUSSIAN_NOISE, KNOWN_SIGNAL, LUMPY, MONOTONE, SPOT
+from idealobs.observers.scores import evidence_scores
+from idealobs.observers.sources import Simulation
+
+SLOW = 128  # cases at once
+PROBES = (
+    "estimates its log determinants from random probes, and under Poisson noise uses Laplace's "
+    "method with its next term. The diagnostics give the error."
+)
+
+PLAIN = Need.of_model(
+    "untruncated Gaussian mixtures under both hypotheses",
+    lambda task, _: all(map(plain_mixture, task.populations)),
+)
+LINEAR = Need.of_model("a linear system", lambda _, system: system.structure(LinearGaussian))
+NO_GOAL = Need.of_model("nothing to estimate", lambda task, _: task.goal is None)
+FEW_VARIABLES = Need.of_model(
+    f"at most {MAX_VARIABLES} variables",
+    lambda task, _: len(task.variables) <= MAX_VARIABLES,
+)
+FEW_LATENTS = Need.of_model(
+    f"at most {MAX_LATENT} latent numbers",
+    lambda task, _: all(population.few_latents for population in task.populations),
+)
+FIELDS = Need.of_model(
+    "Gaussian fields with Gaussian noise, or a known signal and transmission noise",
+    is_field_task,
+)
+ONE_FIELD = Need.of_model(
+    "one field",
+    lambda task, _: (found := field_parts(task)[0][0]) and len(found.weights) == 1,
+)
+
+
+def engine_scorer(engine: Engine) -> Scorer:
+    return lambda cases: evidence_scores(engine(cases.data, cases.tolerance, cases.seed))
+
+
+def engine_method(name: str, engine: type[Engine], *needed: Need, **options: Any) -> Method:
+    """Any engine as a method. The `options` are those of `Method`."""
+
+    def fit(source: Simulation) -> Scorer:
+        return engine_scorer(engine(source.task, source.system))
+
+    return Method(name, needed, fit, engine.tolerance, **options)
+
+
+CHAIN: dict[str, Any] = {"random": True, "cases_at_once": SLOW}
+PROBED: dict[str, Any] = {"cases_at_once": SLOW, "note": PROBES}
+SAMPLED: dict[str, Any] = {"random": True, "cases_at_once": CASES_AT_ONCE}
+METHODS = (
+    engine_method("tempered chain", LumpyChains, LUMPY, KNOWN_SIGNAL, **CHAIN),
+    engine_method(
+        "tempered chain over lumps and signals", LumpyChains, LUMPY, GAUSSIAN_NOISE, **CHAIN
     ),
-    "ideal-variational": Observer(
-        m.DATA,
-        "is the ideal observer, computed from variational fits that importance sampling corrects.",
-        (_corrected("variational fits, corrected", general.CorrectedVariational),),
-        exact=True,
+    engine_method(
+        "closed form, by conjugate gradients",
+        FieldEvidence,
+        FIELDS,
+        ONE_FIELD,
+        SPOT,
+        GAUSSIAN_NOISE,
     ),
-    "plug-in": Observer(
-        m.DATA,
-        "estimates the object by maximum likelihood, and then treats that estimate as exact.",
-        (
-            Method(
-                "maximum likelihood",
-                (m.COMPONENTS, m.FEW_VARIABLES, m.LINE, m.NO_AGENTS, m.MONOTONE),
-                _plug_in,
-            ),
-        ),
-    ),
-    "intrinsic-sampled": Observer(
-        m.OBJECTS,
-        "sees the object itself, and estimates the intrinsic ratio from 1,000 random signals.",
-        (Method("equation 18", (m.COMPONENTS, m.SIGNAL, m.NO_AGENTS), _equation_18, random=True),),
-    ),
-    "algorithm-1": Observer(
-        m.DATA,
-        "is Xu and Noo's published estimator. It fits one normal to the posterior, and under a "
-        "mixture its error can be far larger than it states.",
-        (
-            Method(
-                "one Laplace fit, equation 19",
-                (m.COMPONENTS, m.NO_AGENTS, m.MONOTONE),
-                _algorithm_1,
-                random=True,
-            ),
-        ),
-    ),
-}
+    engine_method("stochastic log determinants", FieldEvidence, FIELDS, GAUSSIAN_NOISE, **PROBED),
+    engine_method("Laplace, with stochastic log determinants", FieldEvidence, FIELDS, **PROBED),
+    engine_method("closed form", ClosedForm, PLAIN, LINEAR, NO_GOAL),
+    engine_method("per-component Laplace", ComponentLaplace, COMPONENTS, FEW_VARIABLES, MONOTONE),
+    engine_method("importance sampling and SMC", CorrectedLaplace, FEW_LATENTS, **SAMPLED),
+)
+
+
+class Ideal(ByMethods):
+    """Makes the best possible use of a system's measurements, so its AUC measures the information
+    that the system keeps."""
+
+    exact = True
+
+    @property
+    def methods(self) -> tuple[Method, ...]:
+        return METHODS
+
+
+class IdealVariational(ByMethods):
+    """Is the ideal observer, computed from variational fits that importance sampling corrects."""
+
+    exact = True
+
+    @property
+    def methods(self) -> tuple[Method, ...]:
+        name = "variational fits, corrected"
+        return (engine_method(name, CorrectedVariational, FEW_LATENTS, **SAMPLED),)

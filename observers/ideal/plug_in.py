@@ -9,9 +9,24 @@ from idealobs.inference.mixture.evidence import likelihood_peaks
 from idealobs.models.objects.components import Components
 from idealobs.models.systems.base import System
 from idealobs.models.task import Task
+from idealobs.observers.base import Need, Observer, Scorer
+from idealobs.observers.ideal.methods import FEW_VARIABLES
+from idealobs.observers.needs import COMPONENTS, MONOTONE, NO_AGENTS
 from idealobs.observers.scores import scores, with_chances
+from idealobs.observers.sources import Simulation
 
 CASES_AT_ONCE = 2048
+LINE = Need.of_model("a signal along a line", lambda task, _: task.line)
+
+
+class PlugIn(Observer):
+    """Estimates the object by maximum likelihood, and then treats that estimate as exact."""
+
+    needs = COMPONENTS, FEW_VARIABLES, LINE, NO_AGENTS, MONOTONE
+    method = "maximum likelihood"
+
+    def fit(self, source: Simulation) -> Scorer:
+        return lambda cases: plug_in(source.task, source.system, cases.data)
 
 
 def plug_in(task: Task, system: System, y: np.ndarray) -> xr.Dataset:

@@ -26,7 +26,15 @@ MAX_OUTPUTS = 20_000_000
 
 
 class Training(Entry):
-    """How many noise-free backgrounds `cio` learns from, and through how many channels."""
+    """How many noise-free backgrounds `cio` learns from, and through how many channels.
+
+    Parameters
+    ----------
+    backgrounds
+        The number of training backgrounds, at least 20 for each channel.
+    channels
+        The number of channels that it finds for itself.
+    """
 
     backgrounds: Annotated[int, Field(ge=1, le=500_000)] = 100_000
     channels: Annotated[int, Field(ge=1, le=100)] = CHANNELS

@@ -1,120 +1,53 @@
-"""The moments of a task's images, exact where the population allows and otherwise estimated."""
+"""The means and covariance of a source's data: all that a linear observer asks of it."""
 
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import fft, ndimage
 
-from idealobs.inference.fields.anatomy import AnatomyComponent, modes_of, without_modes
-from idealobs.inference.fields.component import Component
-from idealobs.models.measuring import mean_measurer
-from idealobs.models.moments import TaskEnsemble
-from idealobs.models.objects.base import Fields
-from idealobs.models.objects.gaussian_fields import filtered
-from idealobs.models.scene import is_lumpy, lumpy_scene
-from idealobs.models.simulation import Simulator
-from idealobs.models.systems.base import System
-from idealobs.models.systems.structures import Blur, Imaging
-from idealobs.models.task import Task
+from idealobs.models.moments import Ensemble
 
-BACKGROUNDS = 1000
-VALUES_AT_ONCE = 2**21
+if TYPE_CHECKING:
+    from idealobs.observers.linear.channels import Channels
+
+MAX_EXAMPLE_VALUES = 75_000_000
 
 
-def _in_parts(apply: Callable[[Any, np.ndarray], np.ndarray]) -> Callable[..., np.ndarray]:
-    """The Fourier transforms of a whole stack would take many times its memory."""
-
-    def in_turn(self: TaskEnsemble, images: np.ndarray) -> np.ndarray:
-        if images.ndim < 3 or images.size <= VALUES_AT_ONCE:
-            return apply(self, images)
-        parts = np.array_split(images, min(len(images), images.size // VALUES_AT_ONCE + 1))
-        return np.concatenate([apply(self, part) for part in parts])
-
-    return in_turn
+def flat(stack: np.ndarray) -> np.ndarray:
+    return stack.reshape(len(stack), -1)
 
 
-def _one_field(task: Task, system: System) -> bool:
-    fields, imaging = without_modes(task).h0.structure(Fields), system.structure(Imaging)
-    return bool(fields and len(fields.weights) == 1 and imaging and imaging.noise.gaussian)
+class Moments(Ensemble):
+    """`signal` is the difference of the classes' means, and K the mean of their covariances."""
 
+    scale: Any = 1.0  # what brings each measurement's noise to about one size
+    count: float = np.inf  # of the training cases behind K
+    ridge: float | None = None  # that `solve_each` chose, as a multiple of the mean variance
 
-def has_moments(task: Task, system: System | None) -> bool:
-    if not (system and task.spots is not None):
-        return False
-    return bool(system.structure(Blur)) or _one_field(task, system)
-
-
-def task_ensemble(task: Task, system: System) -> TaskEnsemble:
-    if not has_moments(task, system := task.bind(system)):
-        raise ValueError("this needs a spot, and a Gaussian blur or one field with Gaussian noise")
-    if is_lumpy(task, system):
-        return lumpy_scene(task, system)
-    return (FieldEnsemble if _one_field(task, system) else TextureEnsemble)(task, system)
-
-
-class FieldEnsemble(TaskEnsemble):
-    """Exact, for one Gaussian field under Gaussian noise."""
-
-    @cached_property
-    def _field(self) -> Component:
-        fields, imaging = (
-            without_modes(self.task).h0.structure(Fields),
-            self.system.structure(Imaging),
-        )
-        assert fields and imaging
-        if (modes := modes_of(self.task.h0)) is not None:
-            return AnatomyComponent(imaging, fields.means[0], fields.spectra[0], modes)
-        return Component(imaging, fields.means[0], fields.spectra[0])
-
-    @property
-    def mean_background(self) -> np.ndarray:
-        return self._field.line[0]
-
-    @_in_parts
-    def covariance(self, images: np.ndarray) -> np.ndarray:
-        stack, precision = images.reshape(-1, *self.shape), self._field.precision
-        return (precision.data(precision.latent(stack)) + stack / self._field.weights).reshape(
-            images.shape
-        )
-
+    @abstractmethod
     def solve_each(self, images: np.ndarray) -> np.ndarray:
-        return self._field.whitened(images)
+        """K⁻¹ applied to each of a stack."""
 
+    def between(self, templates: np.ndarray) -> np.ndarray:
+        """The covariance of the templates' outputs."""
+        return flat(templates) @ flat(self.covariance(templates)).T
 
-class TextureEnsemble(TaskEnsemble):
-    """From training backgrounds, taken as a stationary texture times a smooth local SD."""
-
-    @cached_property
-    def _moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        simulator, measure = (
-            Simulator(self.task, [], 0, "moments"),
-            mean_measurer(self.task, self.system),
-        )
-        starts = range(0, BACKGROUNDS, simulator.block)
-        stacks = [measure(simulator.draw(0, k, k + simulator.block).x).astype("f4") for k in starts]
-        mean: Any = sum(stack.mean(0, float) for stack in stacks) / len(stacks)
-        variance = sum(np.square(stack - mean).mean(0) for stack in stacks) / len(stacks)
-        sd = np.sqrt(ndimage.gaussian_filter(variance, 3, mode="nearest")) + 1e-150
-        # Without the taper, the edges would leak low frequencies over the whole spectrum.
-        inward = ((0.5 - abs((np.arange(side) + 0.5) / side - 0.5)) / 0.35 for side in self.shape)
-        taper = np.outer(*(np.sin(np.pi / 2 * np.minimum(depth, 1)) ** 2 for depth in inward))
-        spectra = (fft.rfft2(taper * (stack - mean) / sd, self._padded) for stack in stacks)
-        power = sum(np.square(abs(spectrum)).mean(0) for spectrum in spectra) / len(stacks)
-        return mean, sd, power / np.square(taper).sum()
+    def variances(self, templates: np.ndarray) -> np.ndarray:
+        """The diagonal of `between`."""
+        return np.vecdot(flat(templates), flat(self.covariance(templates)))
 
     @property
-    def _padded(self) -> tuple[int, ...]:
-        return tuple(2 * side for side in self.shape)
+    def held_out(self) -> "Moments":
+        """The moments by which to judge a template that was made from these."""
+        return self
 
-    @property
-    def mean_background(self) -> np.ndarray:
-        return self._moments[0]
+    def settled(self, channels: "Channels") -> "Channels":
+        """The channels, with whatever they leave open chosen to suit the data."""
+        return channels
 
-    @_in_parts
-    def covariance(self, images: np.ndarray) -> np.ndarray:
-        (mean, sd, power), (rows, columns) = self._moments, self.shape
-        padding = [(0, 0)] * (images.ndim - 2) + [(0, rows), (0, columns)]
-        texture = sd * filtered(power, np.pad(sd * images, padding))[..., :rows, :columns]
-        return texture + self.noise.variance(mean + self.signal / 2) * images
+
+def channel_weights(covariance: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """The Hotelling template on channel outputs, some of which may be constant or redundant."""
+    sd = np.sqrt(np.diag(covariance))
+    sd = np.where(sd > 0, sd, 1)
+    return np.linalg.lstsq(covariance / sd / sd[:, None], shift / sd)[0] / sd

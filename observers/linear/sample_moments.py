@@ -1,4 +1,4 @@
-"""Moments that are estimated from two stacks of noisy images.
+"""Moments that are estimated from stacks of training cases.
 
 The stacks stay in their own data type, and on the disk if they are mapped. Only a block of them is
 ever held as floats.
@@ -6,14 +6,15 @@ ever held as floats.
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy
 
-from idealobs.models.moments import Ensemble
+from idealobs.observers.linear.moments import MAX_EXAMPLE_VALUES, Moments, flat
 
 BLOCK = 2**22  # values
-MAX_EXAMPLE_VALUES = 75_000_000
+MAX_RANK = 10_000
 
 
 def blocks(count: int, values_each: int) -> Iterator[slice]:
@@ -22,84 +23,114 @@ def blocks(count: int, values_each: int) -> Iterator[slice]:
 
 
 def outputs(stack: np.ndarray, templates: np.ndarray) -> np.ndarray:
-    """(image, ..., template): each template's output for a stack of (image, ..., row, column)."""
+    """(case, ..., template): each template's output, for a stack whose last axes are theirs."""
     parts = (stack[part].astype(float, copy=False) for part in blocks(len(stack), stack[0].size))
-    return np.concatenate([np.tensordot(part, templates, ((-2, -1), (1, 2))) for part in parts])
+    axes = range(1 - templates.ndim, 0), range(1, templates.ndim)
+    return np.concatenate([np.tensordot(part, templates, axes) for part in parts])  # type: ignore[arg-type]
 
 
-def residual_products(stacks: Sequence[np.ndarray]) -> np.ndarray:
-    """The dot product of every two images, each less the mean of its own stack."""
-    flat = [stack.reshape(len(stack), -1) for stack in stacks]
-    count = sum(map(len, flat))
-    products = np.zeros((count, count))
-    for part in blocks(flat[0].shape[1], count):
-        residuals = np.concatenate([f[:, part] - f[:, part].mean(0, dtype=float) for f in flat])
+def residual_products(stacks: Sequence[np.ndarray], scale: Any = 1.0) -> np.ndarray:
+    """The dot product of every two images, each less the mean of its own stack and scaled."""
+    rows, count = list(map(flat, stacks)), sum(map(len, stacks))
+    products, scale = np.zeros((count, count)), np.broadcast_to(scale, stacks[0].shape[1:]).ravel()
+    for part in blocks(len(scale), count):
+        residuals = np.concatenate([r[:, part] - r[:, part].mean(0, dtype=float) for r in rows])
+        residuals *= scale[part]
         products += residuals @ residuals.T
     return products
 
 
-class SampleEnsemble(Ensemble):
-    """Moments estimated from two stacks of images. `solve` adds `ridge` times the mean variance."""
+class SampleMoments(Moments):
+    """K = RᵀR + diag(`noise`), where R has the residuals of each class's stack about its mean.
 
-    def __init__(
-        self, absent: np.ndarray, present: np.ndarray, centre: tuple[float, float]
-    ) -> None:
-        self.absent, self.present, self.signal_centre = absent, present, centre
-        self.count = len(absent) + len(present)
+    With a `noise` variance for each measurement, the stacks are free of noise.
+    """
+
+    def __init__(self, stacks: Sequence[np.ndarray], noise: np.ndarray | None = None) -> None:
+        self.stacks, self.noise, self.count = stacks, noise, sum(map(len, stacks))
+        if noise is not None:
+            self.scale = np.maximum(noise, 1e-12 * noise.mean()) ** -0.5
+
+    @cached_property
+    def means(self) -> list[np.ndarray]:
+        return [stack.mean(0, dtype=float) for stack in self.stacks]
 
     @cached_property
     def signal(self) -> np.ndarray:
-        return self.present.mean(0, dtype=float) - self.mean_background
+        return self.means[-1] - self.means[0]
 
     @cached_property
     def mean_background(self) -> np.ndarray:
-        return self.absent.mean(0, dtype=float)
+        return self.means[0]
 
-    def _root(self) -> Iterator[np.ndarray]:
-        """Blocks of rows of R, where the covariance is K = RᵀR."""
-        means = self.mean_background, self.mean_background + self.signal
-        for stack, mean in zip((self.absent, self.present), means, strict=True):
+    def _root(self, scale: Any = 1.0) -> Iterator[np.ndarray]:
+        """Blocks of rows of R, with each measurement scaled."""
+        scale = scale / np.sqrt(self.count - len(self.stacks))
+        for stack, mean in zip(self.stacks, self.means, strict=True):
             for part in blocks(len(stack), mean.size):
-                yield (stack[part] - mean).reshape(-1, mean.size) / np.sqrt(self.count - 2)
+                yield flat((stack[part] - mean) * scale)
 
     def covariance(self, images: np.ndarray) -> np.ndarray:
-        flat = images.reshape(-1, self.signal.size)
-        return np.reshape(sum(flat @ rows.T @ rows for rows in self._root()), images.shape)
+        each = images.reshape(-1, self.signal.size)
+        found = np.reshape(sum(each @ rows.T @ rows for rows in self._root()), images.shape)
+        return found if self.noise is None else found + self.noise * images
+
+    def _outputs(self, templates: np.ndarray) -> np.ndarray:
+        """R times the templates."""
+        residuals = [
+            found - found.mean(0) for found in (outputs(s, templates) for s in self.stacks)
+        ]
+        return np.concatenate(residuals) / np.sqrt(self.count - len(self.stacks))
+
+    def between(self, templates: np.ndarray) -> np.ndarray:
+        root = self._outputs(templates)
+        noise = 0 if self.noise is None else flat(templates * self.noise) @ flat(templates).T
+        return root.T @ root + noise
+
+    def variances(self, templates: np.ndarray) -> np.ndarray:
+        noise = 0 if self.noise is None else np.square(flat(templates)) @ self.noise.ravel()
+        return np.square(self._outputs(templates)).sum(0) + noise
 
     def examples(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        absent, present = self.absent[:count], self.present[:count]
+        absent, present = (stack[:count] for stack in self.stacks)
         if absent.size + present.size > MAX_EXAMPLE_VALUES:
             raise ValueError(
-                f"these channels learn from at most {MAX_EXAMPLE_VALUES:,} pixels; give a region "
-                "of interest, or fewer images"
+                f"an observer learns from at most {MAX_EXAMPLE_VALUES:,} pixels at once; give a "
+                "region of interest, or fewer images"
             )
         return absent.astype(float), present.astype(float)
 
     @cached_property
     def _modes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The eigenvalues and eigenvectors of RᵀR or of RRᵀ, whichever is smaller."""
+        """The eigenvalues and eigenvectors of the scaled RᵀR or RRᵀ, whichever is smaller."""
+        if min(self.count, self.signal.size) > MAX_RANK:
+            raise ValueError("hotelling needs fewer training images or a smaller region")
         if self.count > self.signal.size:
             products = np.zeros((self.signal.size,) * 2)
-            for rows in self._root():
+            for rows in self._root(self.scale):
                 products += rows.T @ rows
         else:
-            products = residual_products([self.absent, self.present])
-            products /= self.count - 2
+            products = residual_products(self.stacks, self.scale)
+            products /= self.count - len(self.stacks)
         variances, axes = scipy.linalg.eigh(products.T, overwrite_a=True, check_finite=False)
         return variances.clip(0), axes
 
-    def solve(self, image: np.ndarray, ridge: float = 1e-6) -> np.ndarray:
-        return self.solve_each(image, [ridge])[0]
+    def solve_each(self, images: np.ndarray) -> np.ndarray:
+        return self.solve_with(images, self.ridge or 0)
 
-    def solve_each(self, image: np.ndarray, ridges: Sequence[float]) -> np.ndarray:
-        """(ridge, row, column)."""
-        (variances, axes), flat = self._modes, image.ravel()
-        floors = np.array(ridges)[:, None] * variances.sum() / image.size
-        if self.count > image.size:
-            return (flat @ axes / (variances + floors) @ axes.T).reshape(-1, *image.shape)
-        overlaps = np.concatenate([rows @ flat for rows in self._root()])
-        weights, left = overlaps @ axes / (variances + floors) @ axes.T, np.tile(flat, floors.shape)
-        for rows in self._root():
-            left -= weights[:, : len(rows)] @ rows
-            weights = weights[:, len(rows) :]
-        return (left / floors).reshape(-1, *image.shape)
+    def solve_with(self, images: np.ndarray, ridges: Any) -> np.ndarray:
+        """For a stack of images and one ridge, or one image and several. A ridge adds that multiple
+        of the mean variance to every scaled measurement."""
+        (variances, axes), scaled = self._modes, flat(images * self.scale)
+        floors = np.reshape(ridges, (-1, 1)) * (variances.sum() or 1) / self.signal.size
+        floors += self.noise is not None
+        if self.count > self.signal.size:
+            solved = scaled @ axes / (variances + floors) @ axes.T
+        else:  # by Woodbury's identity
+            overlaps = np.hstack([scaled @ rows.T for rows in self._root(self.scale)])
+            weights, solved = overlaps @ axes / (variances + floors) @ axes.T, scaled + 0 * floors
+            for rows in self._root(self.scale):
+                solved -= weights[:, : len(rows)] @ rows
+                weights = weights[:, len(rows) :]
+            solved /= floors
+        return solved.reshape(-1, *self.shape) * self.scale

@@ -1,24 +1,27 @@
-"""Linear observers that are trained and tested on a user's own images."""
+"""Observers that are trained and tested on a user's own images."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from idealobs.models._core.checks import BadValue
-from idealobs.models._core.parameters import unknown
+from idealobs.observers.base import Observer, Reading, Scorer
+from idealobs.observers.catalogue import observer_named, required_method
 from idealobs.observers.linear.channels import Channels
-from idealobs.observers.linear.sample_moments import blocks, outputs
+from idealobs.observers.linear.sample_moments import blocks
 from idealobs.observers.linear.signal_place import signal_place
-from idealobs.observers.linear.trained import OBSERVERS, train
+from idealobs.observers.scores import as_scores
+from idealobs.observers.sources import Source, TrainingImages
 from idealobs.observers.statistics.estimate import Estimate
 from idealobs.observers.statistics.neighbours import Neighbours, StackRoc
 from idealobs.observers.statistics.roc import compare, roc
 
+USUAL_OBSERVERS = ("cho", "hotelling", "npw", "npwe")
 FEWEST_IMAGES = 5  # of a class, for training and again for testing
 FEW_IMAGES = 100  # a class with fewer is cross-validated
 FOLDS = 5
@@ -26,7 +29,15 @@ MAX_VALUES = 300_000_000
 
 
 class Region(NamedTuple):
-    """A square of `size` pixels about the signal, which lies in pixel (`row`, `column`), from 0."""
+    """A square about the signal.
+
+    Parameters
+    ----------
+    row, column
+        The pixel that the signal lies in, counted from 0.
+    size
+        The square's side, in pixels.
+    """
 
     row: int
     column: int
@@ -34,11 +45,11 @@ class Region(NamedTuple):
 
 
 class Tested(NamedTuple):
-    """An observer's ROC on the test images, its template, and what training chose for it. After
-    cross-validation, the last two come from all the images."""
+    """An observer's ROC on the test images, its template if it is linear, and what training chose
+    for it. After cross-validation, the last two come from all the images."""
 
     roc: StackRoc
-    template: np.ndarray
+    template: np.ndarray | None
     settings: str
 
     def minus(self, other: "Tested") -> Estimate:
@@ -56,7 +67,10 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stacks:
-    """Each class's images as (image, region, row, column), and which of them train and test."""
+    """Each class's images as (image, region, row, column), and which of them train and test.
+
+    Make one with `Stacks.split`, and give it to an observer with `test`.
+    """
 
     images: list[np.ndarray]
     folds: list[Fold]
@@ -79,6 +93,15 @@ class Stacks:
         fifth of them is tested in turn, by an observer that was trained on the others.
 
         Without `regions`, the signal is where the training images show it, or else at the centre.
+
+        Parameters
+        ----------
+        absent, present
+            Each class's images, as (image, row, column).
+        regions
+            The squares that hold the signal, all of one size.
+        training_share
+            The fraction of each stack that trains.
         """
         images = [_cropped(np.asarray(stack), regions) for stack in (absent, present)]
         if images[0].shape[1:] != images[1].shape[1:]:
@@ -143,36 +166,57 @@ class Stacks:
         return None if self.has_regions else signal_place(*(s[::step, 0] for s in training))
 
     @cached_property
-    def _fold_centres(self) -> list[tuple[float, float]]:
-        places = (self._place(_without(self.images, fold.withheld)) for fold in self.folds)
-        return [place or self._middle for place in places]
+    def _centres(self) -> list[Callable[[], tuple[float, float]]]:
+        """For each fold, found only if an observer asks."""
 
-    def test(self, observer: str = "cho", channels: Channels | None = None) -> Tested:
-        """The interval is for the trained templates. An image's regions count as one cluster."""
-        if observer not in OBSERVERS:
-            raise unknown("observer", observer, OBSERVERS)
-        template, settings = train(observer, self.training, self.centre, channels)
+        def centre(fold: Fold) -> tuple[float, float]:
+            return self._place(_without(self.images, fold.withheld)) or self._middle
+
+        return [cache(partial(centre, fold)) for fold in self.folds]
+
+    def test(self, observer: str | Observer = "cho", channels: Channels | None = None) -> Tested:
+        """Fit an observer to the training images, and rate the others.
+
+        The interval is for the observer as trained. An image's regions count as one cluster.
+
+        Parameters
+        ----------
+        observer
+            A registered observer's name, or an `Observer`, whose needs two stacks meet.
+        channels
+            For an observer that has channels and was given none.
+        """
+        own = observer_named(observer).sharing(channels=channels)
+        source = TrainingImages(self.training, lambda: self.centre)
+        fit = required_method(own, source).fit
+        own.check(source)
+        score = fit(source)
+        del source
         if self.cross_validated:
-            parts = (self._held_out(k, observer, channels) for k in range(len(self.folds)))
+            parts = map(partial(self._held_out, fit), self.folds, self._centres)
             ratings = [np.concatenate(own) for own in zip(*parts, strict=True)]
         else:
-            ratings = [
-                outputs(s, template[None]) for s in _only(self.images, self.folds[0].testing)
-            ]
+            ratings = [_rated(score, s) for s in _only(self.images, self.folds[0].testing)]
         truth = np.repeat([0, 1], [values.size for values in ratings])
         curve = roc(np.concatenate(ratings, axis=None), truth).clustered(ratings[0].shape[1])
-        return Tested(StackRoc.of(curve, self.neighbours, self.cross_validated), template, settings)
+        found = StackRoc.of(curve, self.neighbours, self.cross_validated)
+        return Tested(found, getattr(score, "template", None), getattr(score, "settings", ""))
 
-    def _held_out(self, index: int, observer: str, channels: Channels | None) -> list[np.ndarray]:
+    def _held_out(self, fit: Callable[[Source], Scorer], fold: Fold, centre: Any) -> list[Any]:
         """A fold's ratings, on a scale that the folds share and that uses no test image's class."""
-        fold = self.folds[index]
-        training = _without(self.images, fold.withheld)
-        centre = self._fold_centres[index] if observer == "cho" else self._middle
-        template, _ = train(observer, training, centre, channels)
-        ratings = [outputs(stack, template[None]) for stack in self.images]
+        score = fit(TrainingImages(_without(self.images, fold.withheld), centre))
+        ratings = [_rated(score, stack) for stack in self.images]
         middle = np.mean([values.mean() for values in _without(ratings, fold.withheld)])
         scale = np.concatenate(ratings).std() or 1
         return [(values - middle) / scale for values in _only(ratings, fold.testing)]
+
+
+def _rated(score: Scorer, stack: np.ndarray) -> np.ndarray:
+    """(image, region)."""
+    images = stack.reshape(-1, *stack.shape[2:])
+    parts = (images[part].astype(float) for part in blocks(len(images), images[0].size))
+    ratings = [as_scores(score(Reading(part)), len(part))["log_lr"].values for part in parts]
+    return np.concatenate(ratings).reshape(stack.shape[:2])
 
 
 def _only(stacks: Sequence[np.ndarray], runs: list[slice]) -> list[np.ndarray]:

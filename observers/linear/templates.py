@@ -1,43 +1,65 @@
-"""Linear observers on images: Hotelling, channelized Hotelling and non-prewhitening."""
+"""Linear templates, and the ratings that they give."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 
-from idealobs.models.moments import Ensemble, TaskEnsemble
+from idealobs.models.moments import Ensemble
+from idealobs.observers.base import Reading
+from idealobs.observers.linear.moments import Moments, channel_weights, flat
 from idealobs.observers.scores import scores, with_chances
 
 EYE_PEAK_PER_PIXEL = 0.1  # 4 cycles a degree, with a pixel of 0.025°
 EYE_EXPONENT = 1.3
 
 
-def linear_scores(scene: Ensemble, template: np.ndarray, images: np.ndarray) -> xr.Dataset:
-    """The template's output, scaled to be the log LR if that output were normal."""
-    shift, variance = np.vdot(template, scene.signal), np.vdot(template, scene.covariance(template))
-    output = np.tensordot(images, template, template.ndim) - np.vdot(
-        template, scene.mean_background
-    )
-    return scores(shift / variance * (output - shift / 2), np.zeros(len(images)))
+def calibrated(
+    moments: Moments, templates: np.ndarray, signals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and constants, such that rows @ y − constants would be each signal's log LR if its
+    template's output were normal. A template that shows no signal keeps its sign."""
+    shift = np.vecdot(flat(templates), flat(signals))
+    variance = np.maximum(moments.variances(templates), 1e-24 * shift**2) + 1e-300
+    slope = np.where(shift > 0, shift, 1e-6 * np.sqrt(variance)) / variance
+    centre = flat(templates) @ moments.mean_background.ravel() + shift / 2
+    return slope[:, None] * flat(templates), slope * centre
 
 
-def scanning_scores(scene: TaskEnsemble, images: np.ndarray) -> xr.Dataset:
-    """The Hotelling observer of each possible signal: the highest is the rating and the
-    estimate."""
-    each = scene.scan(images)
+@dataclass(frozen=True, eq=False)
+class LinearScorer:
+    """A fitted linear observer. `settings` says what training chose for it."""
+
+    template: np.ndarray
+    weights: np.ndarray
+    constant: float
+    settings: str
+
+    @classmethod
+    def of(cls, moments: Moments, template: np.ndarray, settings: str = "") -> "LinearScorer":
+        test = moments.held_out
+        (weights,), (constant,) = calibrated(test, template[None], test.signal[None])
+        return cls(template, weights, constant, settings)
+
+    def __call__(self, cases: Reading) -> xr.Dataset:
+        return scores(flat(cases.data) @ self.weights - self.constant, np.zeros(len(cases.data)))
+
+
+def scanning_scores(each: np.ndarray) -> xr.Dataset:
+    """From (case, signal) log LRs: the highest is the rating and the estimate."""
     best = each.argmax(1)[:, None] == np.arange(each.shape[1])
     return with_chances(scores(each.max(1) - np.log(each.shape[1]), np.zeros(len(each))), best)
 
 
-def hotelling_template(scene: TaskEnsemble) -> np.ndarray:
+def hotelling_template(moments: Moments) -> np.ndarray:
     """K⁻¹ s."""
-    return scene.solve_each(scene.signal[None])[0]
+    return moments.solve_each(moments.signal[None])[0]
 
 
-def channelized_template(scene: Ensemble, channels: np.ndarray) -> np.ndarray:
+def channelized_template(moments: Moments, channels: np.ndarray) -> np.ndarray:
     """Tᵀ (T K Tᵀ)⁻¹ T s."""
-    covariance = np.tensordot(channels, scene.covariance(channels), ((1, 2), (1, 2)))
-    return np.tensordot(
-        np.linalg.solve(covariance, np.tensordot(channels, scene.signal, 2)), channels, 1
-    )
+    weights = channel_weights(moments.between(channels), flat(channels) @ moments.signal.ravel())
+    return np.tensordot(weights, channels, 1)
 
 
 def eye_filtered_template(

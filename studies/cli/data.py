@@ -86,7 +86,8 @@ def images(
         typer.Option(metavar="ROW,COLUMN,SIZE", help="A square about the signal; may be repeated."),
     ] = None,
     observer: Annotated[
-        list[str] | None, typer.Option(help="cho, hotelling, npw or npwe.", show_default="all")
+        list[str] | None,
+        typer.Option(help="By name; may be repeated.", show_default="cho, hotelling, npw, npwe"),
     ] = None,
     channels: Annotated[
         str, typer.Option(help="For cho, such as gabor or laguerre-gauss,count=6,width=12.")
@@ -103,7 +104,7 @@ def images(
     overwrite: Overwrite = False,
 ) -> None:
     """Train linear and channelized observers on your own images, and test them on the rest."""
-    from idealobs.observers.linear.stacks import OBSERVERS, Region, Stacks
+    from idealobs.observers.linear.stacks import USUAL_OBSERVERS, Region, Stacks
     from idealobs.studies.errors import place
     from idealobs.studies.files.analysis import check_folder
     from idealobs.studies.files.images import read_stack
@@ -117,7 +118,7 @@ def images(
             check_folder(out, overwrite, [absent, present])
         regions = [Region(*numbers) for numbers in corners]
         stacks = Stacks.split(read_stack(absent), read_stack(present), regions, train)
-        tested = {name: stacks.test(name, chosen) for name in observer or OBSERVERS}
+        tested = {name: stacks.test(name, chosen) for name in observer or USUAL_OBSERVERS}
         analysis = of_observers(stacks, tested)
         if plot:
             from idealobs.studies.report.standalone import save_observers

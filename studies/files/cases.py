@@ -12,9 +12,10 @@ import xarray as xr
 from idealobs.models._core.checks import BadValue, checked_rows
 from idealobs.models._core.parameters import unknown
 from idealobs.models.space import QUANTITIES
-from idealobs.observers.catalogue import choose_method, observer_named
+from idealobs.observers.base import BACKGROUND, OBJECTS, Observer
+from idealobs.observers.catalogue import choose_method
 from idealobs.observers.fit_checks.plausibility import Impossible, Plausibility, Rate
-from idealobs.observers.methods import BACKGROUND, OBJECTS, Setup
+from idealobs.observers.sources import Simulation
 from idealobs.studies.chunks import chunk_size
 from idealobs.studies.errors import place
 from idealobs.studies.files.arrays import is_npy, map_array
@@ -37,7 +38,7 @@ def score_file(
     The whole file's numbers are checked before any is scored. A case that the system cannot have
     produced is an error too.
     """
-    sees = observer_named(observer).sees
+    sees = (own := study.observer_for(observer)).sees
     if objects and sees != OBJECTS:
         raise ValueError(f"the observer {observer!r} scores measurements; leave out --intrinsic")
     if system is not None and sees == OBJECTS:
@@ -46,16 +47,16 @@ def score_file(
         raise ValueError(
             f"the observer {observer!r} needs the true background, which only `run` has"
         )
-    setup = study.setup("" if sees == OBJECTS else _system(study, system))
-    choose_method(observer, study.task, setup.system)
+    source = study.source("" if sees == OBJECTS else _system(study, system))
+    choose_method(own, study.task, source.system)
     names = study.task.variables if sees == OBJECTS else None
-    check = partial(checked_rows, columns=names) if names else setup.system.checked
+    check = partial(checked_rows, columns=names) if names else source.system.checked
 
     with place(path):
         table = None if is_npy(path) else read_table(path)
         columns = [] if table is None else table.columns(names) if names else _in_order(table)
         data = map_array(path) if table is None else table.numbers(columns)
-        if data.shape == ((len(names),) if names else setup.system.shape):
+        if data.shape == ((len(names),) if names else source.system.shape):
             data, table = data[None], None
         chunk = chunk_size(data.shape[1:]) if data.ndim > 1 and data.size else max(len(data), 1)
 
@@ -76,21 +77,21 @@ def score_file(
         return results
 
     each_chunk(lambda part: len(check(part)), show=False)
-    rate = study.prepared(observer, setup)
+    rate = study.prepared(observer, source)
     if sees != OBJECTS:
-        rate = _only_if_possible(study, setup, observer, rate)
+        rate = _only_if_possible(study, source, own, rate)
     parts = each_chunk(lambda part: rate(part).drop_dims("point", errors="ignore"), show=True)
     return xr.concat(parts, "case").drop_vars("log_density", errors="ignore")
 
 
-def _only_if_possible(study: Study, setup: Setup, observer: str, rate: Rate) -> Rate:
+def _only_if_possible(study: Study, source: Simulation, observer: Observer, rate: Rate) -> Rate:
     exact = None
     if study.task.h0.space.kind == QUANTITIES:
-        exact = rate if observer.startswith("ideal") else study.prepared("ideal", setup)
-    plausibility = Plausibility(study.task, setup.system, exact)
+        exact = rate if observer.exact else study.prepared("ideal", source)
+    plausibility = Plausibility(study.task, source.system, exact)
 
     def checked(data: np.ndarray) -> xr.Dataset:
-        scores = plausibility.check(data := setup.system.checked(data))
+        scores = plausibility.check(data := source.system.checked(data))
         return scores if scores is not None and exact is rate else rate(data)
 
     return checked

@@ -145,7 +145,7 @@ class StudyBuilder:
         self._made: dict[str, Any] = {}
 
     def __call__(self, values: Mapping[str, Any]) -> Study:
-        known = [*SETTINGS, *TASK_TABLES, *PLAIN_TABLES, "systems", "channels"]
+        known = [*SETTINGS, *TASK_TABLES, *PLAIN_TABLES, "systems", "channels", "observer"]
         for key in values:
             if key not in known:
                 raise unknown("key", key, known)
@@ -157,7 +157,21 @@ class StudyBuilder:
         settings = {key: values[key] for key in (*SETTINGS, *PLAIN_TABLES) if key in values}
         if "channels" in values:
             settings["channels"] = self._entry("channels", "channels", values["channels"])
+        if "observer" in values:
+            settings["observer"] = self._observers(values["observer"])
         return Study(task=task, systems=systems, name=self.name, **settings)
+
+    def _observers(self, tables: Any) -> dict[str, Any]:
+        """A table's name is its model, unless it states another."""
+        if not (isinstance(tables, dict) and all(isinstance(t, dict) for t in tables.values())):
+            raise ValueError(
+                'list the observers as observers = ["cho"], and give one its settings in a table '
+                "[observer.cho]"
+            )
+        return {
+            name: self._entry("observer", f"observer.{name}", {"model": name} | table)
+            for name, table in tables.items()
+        }
 
     def _task(self, tables: Mapping[str, Any]) -> Task:
         parts = {key: self._entry(TASK_TABLES[key], key, table) for key, table in tables.items()}

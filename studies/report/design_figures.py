@@ -80,7 +80,7 @@ def sweep_pictures(results: xr.Dataset, names: list[str]) -> Iterator[Picture]:
     yield picture("Sweep", figure, caption + held * (len(names) > 2))
 
 
-def search_picture(search: xr.Dataset) -> Picture:
+def search_picture(search: xr.Dataset, measure: str) -> Picture:
     figure, axes = panels(search.sizes["number"])
     for panel, name in zip(axes, search["number"].values, strict=True):
         one = search.sel(number=name)
@@ -91,7 +91,7 @@ def search_picture(search: xr.Dataset) -> Picture:
             )
         panel.axvline(one["start"].item(), color="0.4", linestyle=":")
         panel.axvline(one["best"].item(), color="#D55E00")
-        panel.set(xlabel=with_unit(name), ylabel=search.attrs["measure"])
+        panel.set(xlabel=with_unit(name), ylabel=measure)
     caption = (
         f"The {search.sizes['trial']} systems that were tried, against each number in turn. The "
         "dotted line is the start, and the solid one the best. A cross is over the tube's limit."

@@ -10,6 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from idealobs.observers.base import BACKGROUND
 from idealobs.observers.statistics.roc import Roc
 from idealobs.studies.areas import RATIOS, Area
 from idealobs.studies.report import plots
@@ -45,7 +46,8 @@ def picture(section: str, figure: Figure, caption: str) -> Picture:
 def result_name(results: xr.Dataset, row: int) -> str:
     """The system and the observer; in a study of one system, only the observer."""
     systems, observer = results["system"].values, results["observer"].values[row]
-    told = " (known background)" if observer == "bke" else ""
+    sees = results["sees"].values[row] if "sees" in results else None
+    told = " (known background)" if sees == BACKGROUND and Area.of(results, row).exact else ""
     return f"{short(systems[row]) if len(set(systems)) > 1 else ''} {observer}{told}".strip()
 
 

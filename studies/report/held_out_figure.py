@@ -28,9 +28,9 @@ def _reach(estimate: Measured) -> tuple[float, float]:
 
 
 def _images(study: Study, findings: Findings) -> Iterator[Picture]:
-    rows, observers = {}, sorted(study.observers, key=lambda name: name != "ideal")
+    rows, observers = {}, sorted(study.chosen.values(), key=lambda own: not own.exact)
     for system in list(study.systems)[:MAX_PANELS]:
-        tests = (image_test(name, study.setup(system)) for name in observers)
+        tests = (image_test(own, study.source(system)) for own in observers)
         if test := next(filter(None, tests), None):
             rows[short(system)] = [*map(_reach, [*test[:2], *(r.theirs for r in test.rivals[:1])])]
     if rows:
@@ -54,7 +54,7 @@ def _samples(study: Study, findings: Findings) -> Iterator[Picture]:
     exact = first[first["observer"].isin(EXACT)].nlargest(MAX_PANELS, "auc")
     rows, cases = {}, int(np.clip(study.cases, *CASES))
     for system, observer, auc, se in exact[["system", "observer", "auc", "auc_se"]].to_numpy():
-        real = held_out_auc(observer, study.setup(system), folds, cases)
+        real = held_out_auc(observer, study.source(system), folds, cases)
         rows[f"{short(system)} {observer}".strip()] = [(auc, 1.96 * se), _reach(real)]
     if not rows:
         return

@@ -9,8 +9,6 @@ from idealobs.models.measuring import mean_measurer
 from idealobs.models.simulation import Simulator
 from idealobs.models.space import PIXELS
 from idealobs.models.systems.structures import Blur
-from idealobs.observers.catalogue import observer_named
-from idealobs.observers.learned.training import leading_sample, windowed_components
 from idealobs.studies.report import plots
 from idealobs.studies.report.figures import MAX_PANELS, Picture, panels, picture, result_name
 from idealobs.studies.report.rendering import short
@@ -50,15 +48,12 @@ def example_pictures(study: Study) -> Iterator[Picture]:
 
 def channel_pictures(study: Study) -> Iterator[Picture]:
     name = next(iter(study.systems))
-    setup, sets = study.setup(name), {}
-    if users := [observer for observer in study.observers if observer_named(observer).channelized]:
-        sets[", ".join(users)] = setup.templates
-    if "cio" in study.observers:
-        backgrounds, _ = leading_sample(study.training.images(study.task, setup.system, study.seed))
-        sets["cio"] = windowed_components(
-            backgrounds, setup.scene.signal, study.training.channels, study.seed
-        )
-    for label, channels in sets.items():
+    source, sets = study.source(name), {}
+    for observer, own in study.chosen.items():
+        if len(source.shape) == 2 and (found := own.channels_for(source)) is not None:
+            sets.setdefault(id(found), (found, []))[1].append(observer)
+    for channels, users in sets.values():
+        label = ", ".join(users)
         shown = channels[:SHOWN_CHANNELS]
         figure, axes = panels(len(shown), 1.15, columns=8)
         plots.plot_channels(axes, shown)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from idealobs.observers.methods import DATA
+from idealobs.observers.base import DATA
 from idealobs.studies.areas import RATIOS
 from idealobs.studies.matching import Match
 from idealobs.studies.report.design_tables import match_table

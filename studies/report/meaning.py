@@ -1,5 +1,6 @@
 """What a study's numbers do and do not mean."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import xarray as xr
 
 from idealobs.observers.catalogue import observer_named
 from idealobs.studies.areas import RATIOS
+from idealobs.studies.results import observer_notes
 from idealobs.studies.study import Study
 from idealobs.studies.verdict import Findings, listed
 
@@ -19,22 +21,26 @@ NO_MODEL = (
 )
 
 
-def notes(stated: dict[str, Any], findings: Findings) -> list[str]:
+def _observers(stated: dict[str, Any], results: xr.DataTree, study: Study | None) -> list[str]:
+    """Older results do not carry these notes, and have only built-in observers."""
+    if "observer_notes" in results.attrs:
+        return json.loads(results.attrs["observer_notes"])
+    if study:
+        return observer_notes(study)
+    return [f"The observer “{name}” {observer_named(name).about}" for name in stated["observers"]]
+
+
+def notes(stated: dict[str, Any], findings: Findings, study: Study | None) -> list[str]:
     lines = [
         "The AUC is the chance of telling which of two cases, one from each class, is H1: 0.5 is "
         "guessing and 1 is certainty.",
-        *(f"The observer “{name}” {observer_named(name).about}" for name in stated["observers"]),
+        *_observers(stated, findings.results, study),
     ]
     if (findings.summary["auc_basis"] == RATIOS).any():
         lines.append(
             "An exact observer's likelihood ratio gives each case's chance of being H1. Its AUC is "
             "found from those chances, which is more precise than counting the pairs that it ranks "
             "rightly. The counted AUC is a check, and is reported if the two disagree."
-        )
-    if "cio" in stated["observers"]:
-        lines.append(
-            f"“cio” was trained on {stated['training']['backgrounds']:,} backgrounds, none of "
-            f"them among the cases, through {stated['training']['channels']} channels."
         )
     if stated["readers"] > 1:
         lines.append(
@@ -48,11 +54,6 @@ def notes(stated: dict[str, Any], findings: Findings) -> list[str]:
             "estimate, which for a location is 1 if it is right. The ideal observer gives the "
             "estimate "
             "of highest expected utility, and rates the case by that times its likelihood ratio."
-        )
-    if findings.summary["method"].str.contains("stochastic log").any():
-        lines.append(
-            "Here “ideal” estimates its log determinants from random probes, and under Poisson "
-            "noise uses Laplace's method with its next term. The diagnostics give the error."
         )
     return lines
 

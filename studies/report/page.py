@@ -41,7 +41,7 @@ def render_report(findings: Findings, study: Study | None) -> str:
             compared = _comparisons(findings, list(stated["systems"]), observer)
         pictures += patient_pictures(study, findings)
         if search := findings.group("search"):
-            pictures.insert(0, design_figures.search_picture(search))
+            pictures.insert(0, design_figures.search_picture(search, findings.measure))
         if study and study.task.h0.space.field_of_view:
             pictures += image_figures.example_pictures(study)
             pictures += image_figures.channel_pictures(study)
@@ -74,7 +74,8 @@ def render_report(findings: Findings, study: Study | None) -> str:
         refits=design_tables.refit_table(findings),
         observer=observer,
         differences=compared,
-        notes=notes(stated, findings) + (model_notes(study, findings) if study else [NO_MODEL]),
+        notes=notes(stated, findings, study)
+        + (model_notes(study, findings) if study else [NO_MODEL]),
         pictures=pictures,
         diagnostics=tables.diagnostics_table(summary),
         checks=tables.checks_table(summary, checks),

@@ -59,10 +59,14 @@ def save_ratings(ratings: Ratings, path: Path) -> None:
 
 def draw_observers(figure: Figure, stacks: "Stacks", tested: "dict[str, Tested]") -> None:
     absent, present = (stack.mean((0, 1), dtype=float) for stack in stacks.training)
-    shown = {"mean difference": present - absent} | {k: one.template for k, one in tested.items()}
+    templates = {k: one.template for k, one in tested.items() if one.template is not None}
+    shown = {"mean difference": present - absent} | templates
     left, right = figure.subfigures(1, 2, squeeze=False)[0]
     plots.plot_roc(left.subplots(), {name: one.roc for name, one in tested.items()})
-    grid = [right.add_subplot(2, 3, k + 1, title=name) for k, name in enumerate(shown)]
+    grid = [
+        right.add_subplot(max(2, -(-len(shown) // 3)), 3, k + 1, title=name)
+        for k, name in enumerate(shown)
+    ]
     plots.plot_channels(grid, np.array(list(shown.values())))
 
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from idealobs.observers.ideal.methods import AGENT_METHOD
-from idealobs.observers.methods import BACKGROUND
+from idealobs.observers.base import BACKGROUND
 from idealobs.studies.areas import RATIOS
 from idealobs.studies.report.units import with_unit
 from idealobs.studies.verdict import with_error
@@ -155,7 +154,7 @@ def cautions(summary: pd.DataFrame) -> list[str]:
                 f"{row['tolerance']:g}, which could move the AUC by at most "
                 f"{row['auc_shift_bound']:.2g}."
             )
-        if row["auc_counted"] in (0, 1) and row["method"] != AGENT_METHOD:
+        if row["auc_counted"] in (0, 1) and row["observer"] not in summary.attrs["certain"]:
             notes.append(f"{name}: the classes do not overlap. Use more cases or a fainter signal.")
         elif row["auc_counted"] == 0.5 and row["auc_counted_se"] == 0:
             notes.append(f"{name}: every case has the same rating. Check the study's units.")

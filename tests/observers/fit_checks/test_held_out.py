@@ -27,7 +27,8 @@ from idealobs.models.signals.base import KnownSignal
 from idealobs.models.signals.spots import spot_image
 from idealobs.observers import ideal_observer
 from idealobs.observers.fit_checks.held_out import held_out_auc, image_test
-from idealobs.observers.methods import Setup
+from idealobs.observers.ideal.methods import Ideal
+from idealobs.observers.sources import Simulation
 from idealobs.studies import Study, StudyFile, run_study, summarise
 
 HEARTS = Path(__file__).parents[2] / "faults" / "populations" / "hearts.toml"
@@ -144,7 +145,7 @@ def test_two_textures_fitted_as_one_are_refused():
 @pytest.mark.parametrize(("seed", "count"), [(0, 20), (1, 50), (2, 300)])
 def test_gaussian_fields_pass(seed, count):
     task = Task.detection(LearnedFields(images=gaussian_stack(seed, count)), SPOT)
-    test = image_test("ideal", Setup(task, task.bind(blur(0.2))))
+    test = image_test(Ideal(), Simulation(task, task.bind(blur(0.2))))
     assert not test.fault and 0.6 < test.real.auc < 0.995
 
 
@@ -164,7 +165,7 @@ def test_a_mixture_is_rated_on_patients_that_it_never_saw():
         )
         own = summarise(run_study(Study(task=task.resolved, systems={"s": system}, cases=700)))
         return own["auc"].iloc[-1], held_out_auc(
-            "ideal", Setup(task, task.bind(system)), [folds], 700
+            "ideal", Simulation(task, task.bind(system)), [folds], 700
         )
 
     own, real = held_out(24)

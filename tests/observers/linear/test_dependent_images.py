@@ -8,19 +8,19 @@ from simulated_ratings import slice_coverage, slices
 
 from idealobs.observers import LaguerreGaussChannels, Region, Stacks
 from idealobs.observers.linear import sample_moments, signal_place
-from idealobs.observers.linear.sample_moments import SampleEnsemble
+from idealobs.observers.linear.sample_moments import SampleMoments
 
 
 @pytest.mark.parametrize("count", [6, 40])
 def test_streamed_moments_match_the_dense_ones(monkeypatch, count):
     monkeypatch.setattr(sample_moments, "BLOCK", 70)
     absent, present = np.random.default_rng(0).integers(0, 255, (2, count, 5, 6), np.uint8)
-    ensemble = SampleEnsemble(absent, present, (2, 2))
+    ensemble = SampleMoments([absent, present])
     dense = sum(np.cov(stack.reshape(count, -1).T) for stack in (absent, present)) / 2
     signal = (present.mean(0) - absent.mean(0)).ravel()
     np.testing.assert_allclose(ensemble.covariance(ensemble.signal).ravel(), dense @ signal)
     expected = np.linalg.solve(dense + 0.1 * dense.trace() / 30 * np.eye(30), signal)
-    np.testing.assert_allclose(ensemble.solve(ensemble.signal, 0.1).ravel(), expected)
+    np.testing.assert_allclose(ensemble.solve_with(ensemble.signal[None], 0.1).ravel(), expected)
 
 
 def test_stacks_of_bytes_are_never_held_as_floats(monkeypatch):

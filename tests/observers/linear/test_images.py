@@ -22,6 +22,7 @@ from idealobs.observers import (
     observe,
     roc,
 )
+from idealobs.observers.linear.exact_moments import ExactMoments
 from idealobs.observers.linear.templates import (
     channelized_template,
     eye_filtered_template,
@@ -38,7 +39,7 @@ def dense_covariance(scene):
 
 @pytest.mark.parametrize("noise", [None, PoissonNoise()])
 def test_hotelling_matches_dense_algebra_and_cho_with_every_channel(noise):
-    scene = lumpy_scene(*lumpy_task(**SMALL, noise=noise))
+    scene = ExactMoments(lumpy_scene(*lumpy_task(**SMALL, noise=noise)))
     expected = np.linalg.solve(dense_covariance(scene), scene.signal.ravel())
     np.testing.assert_allclose(hotelling_template(scene).ravel(), expected, atol=1e-8)
     oblique = np.random.default_rng(0).normal(size=(140, 10, 14))
@@ -98,7 +99,7 @@ def test_svd_channels_are_singular_vectors_of_a_sampled_operator():
 def test_pls_channels_approach_the_hotelling_observer():
     task, system = lumpy_task(**SMALL)
     scene, channels = (
-        lumpy_scene(task, system),
+        ExactMoments(lumpy_scene(task, system)),
         PlsChannels(count=6, images=8000).build(task, system),
     )
     snr2 = [
