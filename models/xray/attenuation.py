@@ -1,5 +1,6 @@
 """X-ray attenuation of elements, tissues and common materials, from xraydb or from a table."""
 
+import re
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Annotated, NamedTuple, Self
@@ -18,15 +19,15 @@ Layers = dict[str, Nonnegative]  # thicknesses in mm, by material
 
 
 class Material(NamedTuple):
-    density_g_ml: float
+    density_g_ml: float  # NaN for a bare formula
     masses: dict[str, float]  # of each element, in any one unit
 
 
-_ELEMENTS = ("H", "C", "N", "O", "Na", "Mg", "P", "S", "Cl", "K", "Ca")
+_ELEMENTS = ("H", "C", "N", "O", "Na", "Mg", "P", "S", "Cl", "K", "Ca", "Fe")
 
 
 def _tissue(density_g_ml: float, *percent: float) -> Material:
-    return Material(density_g_ml, {e: p for e, p in zip(_ELEMENTS, percent, strict=True) if p})
+    return Material(density_g_ml, {e: p for e, p in zip(_ELEMENTS, percent, strict=False) if p})
 
 
 # ICRU Report 44, in percent by mass. The lung is inflated, and the bone cortical.
@@ -35,6 +36,21 @@ TISSUES = {
     "fat": _tissue(0.95, 11.4, 59.8, 0.7, 27.8, 0.1, 0, 0, 0.1, 0.1, 0, 0),
     "soft tissue": _tissue(1.06, 10.2, 14.3, 3.4, 70.8, 0.2, 0, 0.3, 0.3, 0.2, 0.3, 0),
     "bone": _tissue(1.92, 3.4, 15.5, 4.2, 43.5, 0.1, 0.2, 10.3, 0.3, 0, 0, 22.5),
+}
+ORGANS = {  # ICRU's compositions, as SpekPy tabulates them
+    "blood": _tissue(1.06, 10.2, 11.0, 3.3, 74.5, 0.1, 0, 0.1, 0.2, 0.3, 0.2, 0, 0.1),
+    "liver": _tissue(1.06, 10.2, 13.9, 3.0, 71.6, 0.2, 0, 0.3, 0.3, 0.2, 0.3),
+    "kidney": _tissue(1.05, 10.3, 13.2, 3.0, 72.4, 0.2, 0, 0.2, 0.2, 0.2, 0.2, 0.1),
+    "muscle": _tissue(1.05, 10.2, 14.3, 3.4, 71.0, 0.1, 0, 0.2, 0.3, 0.1, 0.4),
+    "brain": _tissue(1.04, 10.7, 14.5, 2.2, 71.2, 0.2, 0, 0.4, 0.2, 0.3, 0.3),
+}
+
+MINERALS = {  # the crystal's density in g/ml, which a porous stone falls short of, and the formula
+    "hydroxyapatite": (3.16, "Ca10(PO4)6(OH)2"),
+    "calcium oxalate": (2.2, "CaC2O4H2O"),  # the monohydrate
+    "uric acid": (1.87, "C5H4N4O3"),
+    "struvite": (1.71, "NH4MgPO4(H2O)6"),
+    "cystine": (1.68, "C6H12N2O4S2"),
 }
 
 SENSORS = {  # the density in g/ml, and the formula
@@ -50,18 +66,31 @@ SENSORS = {  # the density in g/ml, and the formula
 
 @cache
 def material(name: str) -> Material:
-    """A tissue, a sensor, an element by symbol or name, or a material that xraydb names."""
-    key = name.strip().casefold()
-    if key in TISSUES:
-        return TISSUES[key]
-    sensor = next((SENSORS[known] for known in SENSORS if known.casefold() == key), None)
-    if (found := _xraydb_material(key, sensor)) is None:
+    """A tissue, a mineral, a sensor, an element by symbol or name, a material that xraydb names,
+    or failing those a chemical formula."""
+    key, tissues = name.strip().casefold(), TISSUES | ORGANS
+    if key in tissues:
+        return tissues[key]
+    compounds = {known.casefold(): value for known, value in (MINERALS | SENSORS).items()}
+    found = _xraydb_material(key, compounds.get(key))
+    if found is None and re.fullmatch(r"[A-Z(][A-Za-z0-9.()]{0,200}", formula := name.strip()):
+        with suppress(ValueError):
+            found = _xraydb_material("", (np.nan, formula))
+    if found is None or not sum(found[1].values()) > 0:
         raise ValueError(
             f"unknown material {name!r}: give an element (Al, iodine), a tissue "
-            f"({', '.join(TISSUES)}), a sensor ({', '.join(SENSORS)}) or one of xraydb's "
-            "materials (water, pmma, teflon)"
+            f"({', '.join(tissues)}), a mineral ({', '.join(MINERALS)}), a sensor "
+            f"({', '.join(SENSORS)}), one of xraydb's materials (water, pmma, teflon) or a "
+            "formula (CaCO3)"
         )
     return Material(*found)
+
+
+def usual_density(name: str) -> float:
+    """In g/ml."""
+    if np.isnan(density := material(name).density_g_ml):
+        raise ValueError(f"the formula {name} does not say how dense the material is")
+    return density
 
 
 @on_disk
@@ -98,7 +127,7 @@ def mass_attenuation(name: str, energy_kev: np.ndarray) -> np.ndarray:
 
 def linear_attenuation(name: str, energy_kev: np.ndarray) -> np.ndarray:
     """In 1/mm, at the material's usual density."""
-    return material(name).density_g_ml * mass_attenuation(name, energy_kev)
+    return usual_density(name) * mass_attenuation(name, energy_kev)
 
 
 def transmission(layers_mm: Layers, energy_kev: np.ndarray) -> np.ndarray:
