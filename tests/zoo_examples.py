@@ -42,6 +42,25 @@ EXAMPLES = {
             "mixture_components": 3,
         },
         "ct-series": {"images": SCAN * 3, **FIT},
+        "ct-volume": {"file": BODY, "pixel_mm": 2, **FIT},
+        "cylinder": {
+            "diameter_mm": 100,
+            "texture": {"sd_mg_ml": {"water": 10, "iodine": 0.3}, "scale_mm": 5},
+            "grid_mm": 4,
+        },
+        "slices": {
+            "materials": ["water"],
+            "slices": [
+                {
+                    "maps": 1.0 * (BODY[..., None] > 0),
+                    "region": BODY == 30,
+                    "pixel_mm": 2,
+                    "covariance": [[1e-4]],
+                    "scale_mm": 5,
+                }
+            ],
+            "grid_mm": 4,
+        },
         "ct-pairs": {
             "low": [CtImage(hu=np.where(BODY > 0, 1.3 * BODY, BODY), pixel_mm=(2, 2))],
             "high": SCAN,
@@ -83,6 +102,7 @@ EXAMPLES = {
     "signal": {
         "gaussian": {"width": 1, "magnitude": 0.5, "center": [4, 4]},
         "random-spot": {"centers": [[2, 2], [5, 5]], "widths": 1, "magnitudes": [0.5, 1]},
+        "lesion": {"diameter_mm": 8, "places": 2, "adds_mg_ml": {"iodine": 1}},
         "known": {"amounts": {"iodine": 0.02, "water": 3}},
         "normal": {"variable": "water", "mean": 5, "sd": 4},
         "disk": {"material": "iodine", "diameter_mm": 20, "concentration_mg_ml": 2},

@@ -1,4 +1,4 @@
-"""Populations of rays through real CT images: a slice, a series, or pairs at two energies."""
+"""Populations of rays through real CT images: a slice, a series, a volume, or pairs."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -8,14 +8,27 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import xarray as xr
-from pydantic import ConfigDict, Field, PositiveFloat, ValidationInfo, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from idealobs.models._core.parameters import AS_DIGEST, Entry, Matrix, from_file, read_named_file
 from idealobs.models.patients.decomposition import material_maps, two_energy_maps
 from idealobs.models.patients.fitted import USUAL_COMPONENTS, ComponentCount, Refits
-from idealobs.models.patients.rays import ScannedPopulation
-from idealobs.models.patients.segmentation import NO_BODY, Slice, body_mask, patient_only
-from idealobs.models.patients.sites import marked_pixels
+from idealobs.models.patients.rays import ScannedPopulation, patient_volumes
+from idealobs.models.patients.segmentation import (
+    NO_BODY,
+    Slice,
+    body_mask,
+    is_cut_off,
+    patient_only,
+)
+from idealobs.models.patients.sites import PixelSize, Volume, marked_pixels
 
 Energy = Annotated[float, Field(ge=20, le=200)]
 
@@ -82,9 +95,14 @@ class _CtPopulation(ScannedPopulation):
             image = self._images[k]
             yield patient_only(self._maps(k), image.body, image.pixel_mm, self._marked.get(k))
 
-    def source(self) -> xr.Dataset:
+    @property
+    def accounts(self) -> dict[str, str]:
+        """Which files were read, by their numbers alone."""
         accounts = dict.fromkeys(image.files for image in self._images if image.files)
-        return super().source().assign_attrs({"files": " ".join(accounts)} if accounts else {})
+        return {"files": " ".join(accounts)} if accounts else {}
+
+    def source(self) -> xr.Dataset:
+        return super().source().assign_attrs(self.accounts)
 
     def _maps(self, index: int) -> np.ndarray:
         return material_maps(self._images[index].hu)
@@ -112,11 +130,55 @@ class CtSeries(_CtPopulation):
         return self.images
 
 
+class CtVolume(_CtPopulation):
+    """Rays through the axial slices of volumes of CT numbers, such as NIfTI files.
+
+    Parameters
+    ----------
+    file
+        A NIfTI, MetaImage or `.npy` volume in HU, or a list with one for each patient. In Python,
+        arrays of (slice, row, column).
+    pixel_mm
+        The height and width of a pixel in mm, for volumes that do not state them.
+    """
+
+    volumes: Annotated[tuple[Volume, ...], Field(alias="file", min_length=1)]
+    pixel_mm: PixelSize | None = None
+
+    @field_validator("volumes", mode="before")
+    @classmethod
+    def _read_volumes(cls, given: Any, info: ValidationInfo) -> Any:
+        return patient_volumes(given, info)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_grids(self.volumes, self.pixel_mm)
+        if any(all(map(is_cut_off, volume.values)) for volume in self.volumes):
+            raise ValueError(
+                "every slice of a volume is cut off by its field of view, or it is not in HU"
+            )
+        self._images  # noqa: B018 (values that are not CT numbers fail here)
+        return self
+
+    @cached_property
+    def _images(self) -> Images:
+        return tuple(
+            CtImage(hu=hu, pixel_mm=volume.pixel_mm or self.pixel_mm, patient=patient)
+            for patient, volume in enumerate(self.volumes)
+            for hu in volume.values
+        )
+
+    @cached_property
+    def _occupied(self) -> list[int]:
+        return [k for k in super()._occupied if not is_cut_off(self._images[k].hu)]
+
+
 class CtPairs(_CtPopulation):
     """Rays through registered images at two `energies_kev`, monoenergetic or effective, which are
     decomposed into water and iodine. A study file gives a DICOM file or folder for each."""
 
     about_maps = "They are decomposed from the two images, whose noise widens the population."
+    one_energy = False
 
     low: Images
     high: Images

@@ -6,6 +6,8 @@ The blend's attenuation at 60 and 100 keV is then solved for water and iodine. F
 negative iodine, which is correct: it attenuates less than water at low energies.
 """
 
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -42,3 +44,13 @@ def two_energy_maps(
     basis = np.array([mass_attenuation(name, np.array(energy_kev)) for name in BASIS])
     relative = 1 + np.maximum(np.stack([low, high], -1), AIR_HU) / 1000
     return relative * basis[0] @ np.linalg.inv(basis)
+
+
+def relative_to_water(materials: Sequence[str]) -> np.ndarray:
+    """The weights that turn densities into 1 + HU / 1000 at 70 keV."""
+    relative = np.ones(len(materials))
+    for k, name in enumerate(materials):
+        with suppress(ValueError):  # a material of the user's own attenuation table counts as water
+            own, water = (mass_attenuation(n, CT_NUMBER_KEV)[0] for n in (name, "water"))
+            relative[k] = own / water
+    return relative

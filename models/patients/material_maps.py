@@ -23,6 +23,7 @@ class MaterialMaps(ScannedPopulation):
     study file NIfTI or `.npy` files. They are in g/ml unless `units` says otherwise."""
 
     about_maps = "The maps are the ones given, without anything that lies outside the body."
+    one_energy = False
 
     maps: Annotated[dict[str, tuple[Volume, ...]], Field(min_length=1, max_length=8)]
     pixel_mm: PixelSize | None = None
@@ -40,12 +41,7 @@ class MaterialMaps(ScannedPopulation):
         layouts = [[(v.values.shape, v.pixel_mm, v.grid) for v in m] for m in self.maps.values()]
         if not layouts[0] or layouts.count(layouts[0]) != len(layouts):
             raise ValueError("every material needs one map for each patient, on the same grid")
-        stated = {volume.pixel_mm for volumes in self.maps.values() for volume in volumes}
-        if (None in stated) != bool(self.pixel_mm):
-            raise ValueError("pixel_mm is needed for arrays, and only for them")
-        for volume, mask in zip(next(iter(self.maps.values())), self.mask or (), strict=False):
-            if len(volume.grid) == len(mask.grid) and volume.grid != mask.grid:
-                raise ValueError("the mask must be on the same grid as the maps")
+        self._check_grids(next(iter(self.maps.values())), self.pixel_mm)
         for name in self.units:
             position(name, self.variables, "the maps")
         for name in self.maps.keys() - self.units:

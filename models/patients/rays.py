@@ -15,6 +15,7 @@ from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, mode
 
 from idealobs.models._core.parameters import listed, read_named_file
 from idealobs.models._core.random_streams import stream
+from idealobs.models.objects.base import ObjectModel
 from idealobs.models.patients.decomposition import BASIS
 from idealobs.models.patients.fitted import (
     FEWEST_GROUPS,
@@ -22,15 +23,19 @@ from idealobs.models.patients.fitted import (
     FittedPopulation,
     Grouped,
 )
+from idealobs.models.patients.given_slices import GivenSlices
 from idealobs.models.patients.segmentation import Slice
 from idealobs.models.patients.sites import Places, Site, Volume, lesion_places
+from idealobs.models.patients.slice_objects import GridSize, Patients
+from idealobs.models.patients.slicing import USUAL_SLICES, given_slices
+from idealobs.models.patients.texture import Texture
 from idealobs.models.space import QUANTITY
 from idealobs.models.systems.projection import FanBeam
 
 MAX_SLICES = 120  # that are read from files, spread evenly over the patients
 SLICE_BLOCKS = 12  # neighbouring slices are near copies, so they are held out together
 SHOWN_PIXELS = 256
-ALL_RAYS = ("anything",)
+ALL_RAYS, SOFT_TISSUE = ("anything",), ("soft tissue",)
 
 Sites = Annotated[tuple[Site, ...], Field(min_length=1), listed]
 
@@ -41,6 +46,9 @@ class RayPopulation(FittedPopulation):
     Each of the `rays` has a patient, a place that is uniform over that patient's tissues named in
     `rays_through`, and a view. With `rays_through = "anything"` they are picked evenly from all of
     the scanner's rays instead. Those that cross less than `min_water_mm` are left out.
+
+    With a `lesion` as the signal, the same patients give whole slices instead: `slices_a_patient`
+    of each, with a `texture`, on pixels of `grid_mm`.
     """
 
     about_maps: ClassVar[str] = (
@@ -48,9 +56,16 @@ class RayPopulation(FittedPopulation):
         "standard tissues, so contrast agent in the image counts as bone. Fat has negative iodine."
     )
 
-    rays_through: Sites = ("soft tissue",)
+    fixed: ClassVar[tuple[str, ...]] = ("min_water_mm", "grid_mm", "pixel_mm", "energies_kev")
+    one_energy: ClassVar[bool] = True  # whether the maps come from a single image
+    usual_texture: ClassVar[Texture] = Texture()
+
+    rays_through: Sites = SOFT_TISSUE
     min_water_mm: PositiveFloat = 10
     rays: Annotated[int, Field(ge=1000, le=800_000)] = 60_000
+    texture: Texture | None = None
+    slices_a_patient: Annotated[int, Field(ge=1, le=MAX_SLICES)] | None = None
+    grid_mm: GridSize | None = None
 
     @field_validator("rays_through")
     @classmethod
@@ -76,8 +91,36 @@ class RayPopulation(FittedPopulation):
         return ((one.maps, one.pixel_mm) for one in self.marked_slices())
 
     @property
+    def _everywhere(self) -> bool:
+        return self.rays_through == ALL_RAYS
+
+    @property
+    def _tissues(self) -> tuple[str, ...]:
+        return SOFT_TISSUE if self.rays_through == ALL_RAYS else self.rays_through
+
+    @property
     def _about_sites(self) -> str:
-        return " or ".join(self.rays_through)
+        return " or ".join(self._tissues)
+
+    def whole_slices(self) -> Patients:
+        return self._given_slices.whole_slices()
+
+    def resolved_slices(self) -> ObjectModel:
+        """The slices, with nothing else of the images that they were made from."""
+        return self._given_slices
+
+    @cached_property
+    def _given_slices(self) -> GivenSlices:
+        return given_slices(
+            zip(self.owners, self.marked_slices(), strict=True),
+            self.variables,
+            tissues=self._tissues,
+            count=self.slices_a_patient or USUAL_SLICES,
+            texture=self.texture or self.usual_texture,
+            one_energy=self.one_energy,
+            grid_mm=self.grid_mm,
+            about=self._about_sites,
+        )
 
     @cached_property
     def _sites(self) -> list[Places]:
@@ -108,7 +151,7 @@ class RayPopulation(FittedPopulation):
 
     def _gather(self) -> Grouped:
         rng, groups, unit = stream(self.seed, "rays"), np.array(self.owners), "patients"
-        parts = list((self._all_rays if self.rays_through == ALL_RAYS else self._lesion_rays)(rng))
+        parts = list((self._all_rays if self._everywhere else self._lesion_rays)(rng))
         counts = np.array([len(part) for part in parts])
         if len(set(groups[used := counts > 0])) < FEWEST_GROUPS:
             groups, unit = (used.cumsum() - 1) * SLICE_BLOCKS // used.sum(), "slices"
@@ -124,7 +167,7 @@ class RayPopulation(FittedPopulation):
         return Grouped(thickness[kept], groups[kept], unit)
 
     def source(self) -> xr.Dataset:
-        everywhere = self.rays_through == ALL_RAYS
+        everywhere = self._everywhere
         chosen = 0 if everywhere else int(np.argmax([site.area_mm2 for site in self._sites]))
         maps, pixel_mm = next(islice(self.slices(), chosen, None))
         step = -(-max(maps.shape[:2]) // SHOWN_PIXELS)
@@ -161,6 +204,13 @@ class ScannedPopulation(RayPopulation):
         if self.mask is not None and "rays_through" in self.model_fields_set:
             raise ValueError("give either mask or rays_through, not both")
         return self
+
+    def _check_grids(self, volumes: Sequence[Volume], pixel_mm: object) -> None:
+        if (None in {volume.pixel_mm for volume in volumes}) != bool(pixel_mm):
+            raise ValueError("pixel_mm is needed for arrays, and only for them")
+        for volume, mask in zip(volumes, self.mask or (), strict=False):
+            if len(volume.grid) == len(mask.grid) and volume.grid != mask.grid:
+                raise ValueError("the mask must be on the same grid as the maps or images")
 
     @property
     def _about_sites(self) -> str:

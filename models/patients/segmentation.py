@@ -14,6 +14,7 @@ LIMB_MM2 = 300  # a part with a core this large is kept, however large the trunk
 SKIN_MM = 2
 FAT_AND_MUSCLE_HU = (-150, -50), (20, 120)
 COUCH_LAYERS = 3  # such as a couch, a flat top and a pad
+MOST_CUT = 0.25  # of the field's rim that may be tissue; a couch and clipped shoulders are less
 NO_BODY = f"the image holds no body {THINNEST_BODY_PART_MM} mm thick or more, besides a couch"
 
 
@@ -30,6 +31,17 @@ def distance_mm(to: np.ndarray, pixel_mm: tuple[float, float]) -> np.ndarray:
     if not to.any():
         return np.full(to.shape, np.inf)
     return ndimage.distance_transform_edt(~to, sampling=pixel_mm)
+
+
+def is_cut_off(hu: np.ndarray) -> bool:
+    """Whether much of the field's rim is tissue. The field is the whole image or, if nothing lies
+    outside it, the circle within."""
+    row, column = np.ogrid[: hu.shape[0], : hu.shape[1]]
+    radius = np.hypot(row - (hu.shape[0] - 1) / 2, column - (hu.shape[1] - 1) / 2)
+    tissue, edge = hu > TISSUE_HU, min(hu.shape) / 2
+    field = np.ones(hu.shape, bool) if tissue[radius > edge + 2].any() else radius < edge - 1
+    rim = field & ~ndimage.binary_erosion(field)
+    return bool(tissue[rim].sum() > MOST_CUT * rim.sum())
 
 
 def body_mask(hu: np.ndarray, pixel_mm: tuple[float, float]) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The places in a patient where a lesion can be: some tissues, or a mask."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -9,9 +8,8 @@ from pydantic import BeforeValidator, Field, PositiveFloat
 from scipy import ndimage
 
 from idealobs.models._core.parameters import AS_DIGEST, Entry, Matrices, pair
-from idealobs.models.patients.decomposition import CT_NUMBER_KEV
+from idealobs.models.patients.decomposition import relative_to_water
 from idealobs.models.patients.segmentation import Slice, distance_mm
-from idealobs.models.xray.attenuation import mass_attenuation
 
 TISSUE_RANGES_HU = {
     "lung": (-950, -500),
@@ -22,6 +20,7 @@ TISSUE_RANGES_HU = {
 SMOOTHING_MM = 1.5  # so that noise does not break a tissue up
 THINNEST_SITE_MM = 6  # which leaves out the skin, and the blurred edge between two other tissues
 MOST_OUTSIDE = 0.05  # of a mask, that may lie outside the body
+SHOWN_LABELS = 40
 
 PixelSize = Annotated[tuple[PositiveFloat, PositiveFloat], BeforeValidator(pair)]
 Site = Annotated[
@@ -51,12 +50,7 @@ def lesion_places(one: Slice, materials: Sequence[str], tissues: Sequence[str]) 
 
 def _in_tissues(one: Slice, materials: Sequence[str], tissues: Sequence[str]) -> np.ndarray:
     """The pixels whose CT number at 70 keV is that of one of the tissues."""
-    relative = np.ones(len(materials))
-    for k, name in enumerate(materials):
-        with suppress(ValueError):  # a material of the user's own attenuation table counts as water
-            own, water = (mass_attenuation(n, CT_NUMBER_KEV)[0] for n in (name, "water"))
-            relative[k] = own / water
-    hu = 1000 * (one.maps @ relative - 1)
+    hu = 1000 * (one.maps @ relative_to_water(materials) - 1)
     hu = ndimage.gaussian_filter(hu, SMOOTHING_MM / np.array(one.pixel_mm))
     ranges = [TISSUE_RANGES_HU[name] for name in tissues]
     within = np.pad(np.any([(low <= hu) & (hu < high) for low, high in ranges], 0), 1)
@@ -74,6 +68,13 @@ def marked_pixels(
     """Each patient's mask as booleans. `bodies` has each patient's outline in each slice."""
     if len(mask) != len(bodies):
         raise ValueError(f"mask needs a volume for each of {len(bodies)} patients, not {len(mask)}")
+    present = np.unique(np.concatenate([np.unique(volume.values) for volume in mask]))
+    if absent := [label for label in labels or () if label not in present]:
+        listed = ", ".join(f"{value:g}" for value in present[present != 0][:SHOWN_LABELS])
+        more = " and more" * bool(np.count_nonzero(present) > SHOWN_LABELS)
+        raise ValueError(
+            f"the label {absent[0]} is absent from the mask, which has {listed or 'none'}{more}"
+        )
     found = []
     for number, (volume, body, pixel) in enumerate(zip(mask, bodies, pixel_mm, strict=True), 1):
         whose = f"the mask of patient {number}" if len(mask) > 1 else "the mask"

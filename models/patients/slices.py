@@ -6,9 +6,12 @@ g is a Gaussian field. The observer knows the slice and the site, but not g. Pla
 from the middle of the maps, which is the isocentre: x rises along a row, and y down a column.
 """
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+from idealobs.models.patients.grids import centres, ellipse_coverage
 
 if TYPE_CHECKING:
     from idealobs.models.task import Task
@@ -20,6 +23,12 @@ class TextureCovariance(NamedTuple):
 
     covariance: np.ndarray
     scale_mm: float
+
+    @property
+    def factor(self) -> np.ndarray:
+        """L, with covariance = L Lᵀ."""
+        values, vectors = np.linalg.eigh(self.covariance)
+        return vectors * np.sqrt(values.clip(0))
 
     def power(self, frequency_per_mm: np.ndarray) -> np.ndarray:
         """The 2-D Fourier transform of exp(−distance / scale_mm), in mm²."""
@@ -41,7 +50,7 @@ class PatientSlice(NamedTuple):
     @property
     def centres_mm(self) -> tuple[np.ndarray, np.ndarray]:
         """x of each column, and y of each row."""
-        y, x = ((np.arange(n) - (n - 1) / 2) * self.pixel_mm for n in self.body.shape)
+        y, x = (centres(count, self.pixel_mm) for count in self.body.shape)
         return x, y
 
     @property
@@ -65,6 +74,10 @@ class LesionSite(NamedTuple):
     def contrast(self) -> np.ndarray:
         return self.change[1] - self.change[0]
 
+    def coverage(self, shape: tuple[int, ...], pixel_mm: float) -> np.ndarray:
+        """The share of each pixel that the disk covers, on a grid about the isocentre."""
+        return ellipse_coverage(shape, pixel_mm, (self.diameter_mm,) * 2, self.at_mm)
+
 
 class SliceSites(NamedTuple):
     """All slices have one pixel size, and even numbers of rows and columns, so each fits in the
@@ -83,8 +96,7 @@ class SliceSites(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
-        rows, columns = np.max([one.body.shape for one in self.slices], 0)
-        return int(rows), int(columns)
+        return common_shape(self.slices)
 
     def with_texture(self, factor: float) -> "SliceSites":
         """With `factor` times the texture's variance."""
@@ -95,7 +107,11 @@ class SliceSites(NamedTuple):
         return self._replace(slices=tuple(scaled))
 
 
+def common_shape(slices: Sequence[PatientSlice]) -> tuple[int, int]:
+    rows, columns = np.max([one.body.shape for one in slices], 0)
+    return int(rows), int(columns)
+
+
 def slice_sites(task: "Task") -> SliceSites | None:
     """None unless the task is a lesion in slices."""
-    declare = getattr(task.h0, SliceSites.declared_by, None)
-    return declare and declare()
+    return task.h0.structure(SliceSites)

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 from pydicom.uid import UID
-from scipy import ndimage
 
 from idealobs.models.patients.rays import spread_over
-from idealobs.models.patients.segmentation import TISSUE_HU
+from idealobs.models.patients.segmentation import is_cut_off
 from idealobs.studies.errors import place
 from idealobs.studies.files.dicom_file import (
     Frame,
@@ -28,7 +27,6 @@ MAX_FILES = 200_000
 MAX_FRAMES = 50_000
 MAX_SIDE = 4096
 AXIAL = 0.85  # the least cosine between a slice's normal and the body's axis
-MOST_CUT = 0.25  # of the field's rim that may be tissue; a couch and clipped shoulders are less
 PROBES = 3  # the slices by which a series is judged
 SAME_SCAN_S = 5  # contrast phases lie further apart
 PROJECTION = re.compile(
@@ -96,17 +94,6 @@ def ct_numbers(frame: Frame) -> np.ndarray:
     if max(stack_shape(frame.data)[1:]) > MAX_SIDE:
         raise ValueError(f"the limit is {MAX_SIDE} pixels a side")
     return frame.values()
-
-
-def is_cut_off(hu: np.ndarray) -> bool:
-    """Whether much of the field's rim is tissue. The field is the whole image or, if nothing lies
-    outside it, the circle within."""
-    row, column = np.ogrid[: hu.shape[0], : hu.shape[1]]
-    radius = np.hypot(row - (hu.shape[0] - 1) / 2, column - (hu.shape[1] - 1) / 2)
-    tissue, edge = hu > TISSUE_HU, min(hu.shape) / 2
-    field = np.ones(hu.shape, bool) if tissue[radius > edge + 2].any() else radius < edge - 1
-    rim = field & ~ndimage.binary_erosion(field)
-    return bool(tissue[rim].sum() > MOST_CUT * rim.sum())
 
 
 class Folder:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from idealobs.models.patients.ct import CtImage
 from idealobs.models.patients.rays import MAX_SLICES, spread_over
+from idealobs.models.patients.segmentation import is_cut_off
 from idealobs.studies.errors import place
 from idealobs.studies.files.ct_slices import (
     SMALL_FIELD,
     Folder,
     Found,
     ct_numbers,
-    is_cut_off,
     listed,
     unusable,
 )

@@ -7,8 +7,8 @@ import numpy as np
 import pydicom
 import pytest
 
+from idealobs.models.patients.segmentation import is_cut_off
 from idealobs.studies import read_ct_image, read_ct_pairs, read_ct_series, read_stack
-from idealobs.studies.files.ct_slices import is_cut_off
 
 FILES = Path(__file__).parents[1] / "faults" / "files"
 PLAIN = FILES.parent / "populations" / "plain.dcm"

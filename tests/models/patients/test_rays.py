@@ -166,7 +166,7 @@ def test_a_study_file_picks_labels_from_a_volume(tmp_path):
         ({"mask": [CORE, CORE]}, "each of 1 patients"),
         ({"mask": np.roll(CORE, 40, 0)}, "not registered"),
         ({"mask": 1 * CORE + TRUNK}, "several values"),
-        ({"mask": CORE, "labels": 7}, "no slice has room for a lesion in the mask"),
+        ({"mask": CORE, "labels": 7}, "label 7 is absent from the mask"),
     ],
 )
 def test_places_that_cannot_be_used_are_refused(keys, message):
