@@ -117,7 +117,7 @@ def _solve(
     for state in islice(iterates(lambda z: back(between @ forward(z)), diagonal, b), MOST_STEPS):
         gains.append(state.gain)
         d_squared = np.maximum(known - state.gain, 0)
-        lacking = np.minimum(state.gain - gains[0] + state.lacking, state.residual)
+        lacking = np.minimum(state.gain - gains[0], state.residual)
         left = state.residual / tolerance if ratings else lacking / 2
         if (left <= tolerance * d_squared).all():
             break
