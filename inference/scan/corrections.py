@@ -14,6 +14,7 @@ from idealobs.inference.scan.conjugate_gradients import iterates
 from idealobs.inference.scan.lines import CHORDS, GRID, STEP, Lines
 from idealobs.models.patients.slices import LesionSite
 from idealobs.models.scan.scan import Scan
+from idealobs.models.scan.scout import skin_of
 from idealobs.models.scan.texture_grid import body_at, cosine_frequencies
 
 SETTLED = 5e-4  # of d′²: what a small solve may leave undone
@@ -90,7 +91,7 @@ def at_skin(
 
 def _patch(scan: Scan, site: LesionSite) -> tuple[np.ndarray, np.ndarray, float]:
     """The body and the lesion on a grid that reaches well past the nearest skin, and its step."""
-    depth = abs(scan.scout.outline - complex(*site.at_mm)).min()
+    depth = abs(skin_of(scan.patient) - complex(*site.at_mm)).min()
     step = 4 * (depth + site.diameter_mm) / PATCH
     centres = (np.arange(PATCH) - PATCH // 2) * step
     body = body_at(scan.patient, *(centres + at for at in site.at_mm))

@@ -10,17 +10,17 @@ channels and views, which the formula ignores.
 """
 
 from collections.abc import Sequence
+from itertools import batched
 
 import numpy as np
 from scipy.special import j1
 
 from idealobs.inference.scan.corrections import across_lesion, at_skin
-from idealobs.inference.scan.lines import Lines, lines_at, node_information
+from idealobs.inference.scan.lines import Lines, lines_at
 from idealobs.inference.scan.results import Detectabilities
 from idealobs.models.patients.slices import LesionSite
 from idealobs.models.scan.scan import Scan
-from idealobs.models.scan.scout import ANGLES
-from idealobs.models.scan.texture_grid import loadings
+from idealobs.models.scan.scout import ANGLES, reach_mm
 
 METHOD = "locally Fourier"
 SITES_AT_ONCE = 8
@@ -29,24 +29,14 @@ MOST_FREQUENCIES = 600
 FLOOR, DOUBT_ACROSS, DOUBT_AT_SKIN = 0.008, 0.2, 0.7
 
 
-def locally_fourier(
-    scan: Scan, sites: Sequence[LesionSite], textures: Sequence[float] = (1.0,)
-) -> list[Detectabilities]:
-    """For each multiple of the texture's SD. With 0, the background is known."""
-    root, found = loadings(scan.patient.texture), np.empty((len(textures), 2, len(sites)))
-    for start in range(0, len(sites), SITES_AT_ONCE):
-        some = list(sites[start : start + SITES_AT_ONCE])
-        information = node_information(scan, some)
-        contrast = np.array([site.contrast for site in some])
-        for row, factor in zip(found, textures, strict=True):
-            lines = lines_at(*information, contrast, factor * root if factor else root[:, :0])
-            row[:, start : start + len(some)] = _detectability(scan, lines, some)
-    return [Detectabilities(d, error, (METHOD,) * len(sites)) for d, error in found]
+def locally_fourier(scan: Scan, sites: Sequence[LesionSite]) -> Detectabilities:
+    found = [_detectability(scan, list(some)) for some in batched(sites, SITES_AT_ONCE)]
+    d, error = np.concatenate(found, 1)
+    return Detectabilities(d, error, (METHOD,) * len(sites))
 
 
-def _detectability(
-    scan: Scan, lines: Lines, sites: list[LesionSite]
-) -> tuple[np.ndarray, np.ndarray]:
+def _detectability(scan: Scan, sites: list[LesionSite]) -> tuple[np.ndarray, np.ndarray]:
+    lines = lines_at(scan, sites)
     diameter = np.array([site.diameter_mm for site in sites])
     stationary, aliasing = _stationary(scan, lines, sites, diameter)
     factor, unsettled = across_lesion(scan, lines, diameter, stationary)
@@ -110,7 +100,7 @@ def _stationary(
     strength = lines.strength.mean(-1)[:, None]
     seen = strength * fan.transfer(folded, distance.mean(1)) ** 2 * power(folded) / folded
     # Views fold the lesion's surroundings onto places along the same ray, 1 / (f·Δβ) apart.
-    reach = scan.scout.radius_mm + np.array([radius, -radius])[:, None]
+    reach = reach_mm(scan.patient) + np.array([radius, -radius])[:, None]
     copies = np.floor(np.maximum(reach, 0) * frequency * 2 * np.pi / views).sum(0)
     own = masking.mean(-1)
     noise = (seen / (1 + seen) + copies * own) / (1 + own)

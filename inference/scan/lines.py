@@ -9,6 +9,7 @@ from idealobs.models.patients.slices import LesionSite
 from idealobs.models.scan.fan import disk_area
 from idealobs.models.scan.scan import Scan
 from idealobs.models.scan.scout import ANGLES
+from idealobs.models.scan.texture_grid import loadings
 
 _SIDE = np.array([0.2, 0.42, 0.75, 1.4, 2.6, 5])
 NODES = np.r_[-_SIDE[::-1], 0, _SIDE]  # offsets from the lesion's centre, in diameters
@@ -23,7 +24,7 @@ _TO_GRID = np.transpose([np.interp(GRID, NODES, row) for row in np.eye(len(NODES
 class Lines(NamedTuple):
     """Arrays are (..., site, angle), and hold information for each mm of offset and each radian.
 
-    `own` (site,angle) is the lesion's contrast with itself, averaged across the lesion with the
+    `own` is the lesion's contrast with itself, averaged across the lesion with the
     weight chord². The texture's fields are turned so that, on that average, they are independent,
     with information `strength` (field, ...), and `overlap` (field, ...) with the contrast.
     `profile` (offset, 1 + field, 1 + field, ...) is the whole matrix at each offset of `GRID`, with
@@ -44,7 +45,7 @@ class Lines(NamedTuple):
         return self.overlap**2 / (self.strength + 1e-12 * self.strength.max(0, initial=0) + 1e-300)
 
 
-def node_information(scan: Scan, sites: Sequence[LesionSite]) -> tuple[np.ndarray, np.ndarray]:
+def _node_information(scan: Scan, sites: Sequence[LesionSite]) -> tuple[np.ndarray, np.ndarray]:
     """Fisher matrices (end, node, site, angle, material, material), half-way between the two
     hypotheses, and the lesion's distances from the source."""
     fan, (x, y) = scan.fan, np.transpose([site.at_mm for site in sites])[..., None]
@@ -62,10 +63,9 @@ def node_information(scan: Scan, sites: Sequence[LesionSite]) -> tuple[np.ndarra
     return scan.information(thickness, beta, gamma) * rays[..., None, None], distance
 
 
-def lines_at(
-    information: np.ndarray, distance_mm: np.ndarray, contrast: np.ndarray, root: np.ndarray
-) -> Lines:
-    """From `node_information`, the sites' contrasts, and the texture's `loadings`."""
+def lines_at(scan: Scan, sites: Sequence[LesionSite]) -> Lines:
+    information, distance_mm = _node_information(scan, sites)
+    contrast, root = np.array([site.contrast for site in sites]), loadings(scan.patient.texture)
     sizes = np.einsum("...kk->...", information) + 1e-300
     size, centre = sizes.sum(0), sizes[:, len(_SIDE)]
     # Information falls exponentially with thickness, so its logarithm is what is interpolated.

@@ -8,9 +8,9 @@ photons of energy E. The tube current and the scatter are fixed by the patient's
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from idealobs.models._core.threads import in_threads
 from idealobs.models.patients.slices import PatientSlice
 from idealobs.models.scan.fan import Fan
-from idealobs.models.scan.scout import Scout, scout_of
+from idealobs.models.scan.scout import Scout, reach_mm, scout_of
 from idealobs.models.xray.readout import Readout
 
 BLOCK = 2048  # rays whose spectra are held at once
@@ -46,10 +46,10 @@ def in_blocks(
     return done.reshape(*shape, *done.shape[1:])
 
 
-def around(table: np.ndarray, view_angle: np.ndarray) -> np.ndarray:
+def around(table: Any, view_angle: np.ndarray, rows: int | None = None) -> Any:
     """Interpolates a table whose rows are evenly spread over half a turn, and then repeat."""
-    index, rest = np.divmod(view_angle * len(table) / np.pi, 1)
-    before, after = (table[(index.astype(int) + k) % len(table)] for k in (0, 1))
+    index, rest = np.divmod(view_angle * (rows := rows or len(table)) / np.pi, 1)
+    before, after = (table[(index.astype(int) + k) % rows] for k in (0, 1))
     return before + rest[..., None] * (after - before)
 
 
@@ -130,6 +130,12 @@ class Scan:
     materials: tuple[str, ...]
     beams: tuple[Beam, ...]
 
+    def with_texture(self, factor: float) -> Self:
+        """With `factor` times the texture's SD."""
+        texture = self.patient.texture
+        texture = texture._replace(covariance=factor**2 * texture.covariance)
+        return replace(self, patient=self.patient._replace(texture=texture))
+
     @cached_property
     def scout(self) -> Scout:
         return scout_of(self.patient)
@@ -146,7 +152,7 @@ class Scan:
     @cached_property
     def lit_fan(self) -> tuple[Fan, slice]:
         """The channels that can meet the patient."""
-        return self.fan.within(self.scout.radius_mm + 2 * self.patient.pixel_mm)
+        return self.fan.within(reach_mm(self.patient) + 2 * self.patient.pixel_mm)
 
     def project(self, maps: np.ndarray, pixel_mm: float) -> np.ndarray:
         """The fan's `project`, for maps that are zero outside the body."""
@@ -191,3 +197,14 @@ class Scan:
     def optical_depth(self, thickness: np.ndarray) -> np.ndarray:
         """The most that these thicknesses (..., material) change the logarithm of a beam."""
         return abs(thickness @ np.transpose([beam.effective_mu for beam in self.beams])).max(-1)
+
+
+class Scanner(NamedTuple):
+    """The structure of a system that scans slices. `scan_of` takes a slice and its materials,
+    and `costs` a CTDI phantom's diameter in cm. `check_tube` raises if a limit is passed."""
+
+    scan_of: Callable[[PatientSlice, tuple[str, ...]], Scan]
+    costs: Callable[[int], list[dict[str, float]]]
+    check_tube: Callable[[], None]
+
+    declared_by = "scanner"  # type: ignore[misc]
