@@ -19,6 +19,7 @@ from idealobs.models._core.threads import in_threads
 from idealobs.models.patients.slices import PatientSlice
 from idealobs.models.scan.fan import Fan
 from idealobs.models.scan.scout import Scout, reach_mm, scout_of
+from idealobs.models.scan.texture_grid import path_variance
 from idealobs.models.xray.readout import Readout
 
 BLOCK = 2048  # rays whose spectra are held at once
@@ -197,6 +198,12 @@ class Scan:
     def optical_depth(self, thickness: np.ndarray) -> np.ndarray:
         """The most that these thicknesses (..., material) change the logarithm of a beam."""
         return abs(thickness @ np.transpose([beam.effective_mu for beam in self.beams])).max(-1)
+
+    def texture_depth(self, length_mm: np.ndarray) -> np.ndarray:
+        """The SD that the texture gives the logarithm of a beam, over such lengths of body."""
+        texture = self.patient.texture
+        variance = max(b.effective_mu @ texture.covariance @ b.effective_mu for b in self.beams)
+        return np.sqrt(abs(variance) * path_variance(texture, length_mm))
 
 
 class Scanner(NamedTuple):
