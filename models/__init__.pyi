@@ -28,6 +28,8 @@ from .patients.material_maps import MaterialMaps as MaterialMaps
 from .patients.samples import Samples as Samples
 from .patients.texture import Texture as Texture
 from .patients.torso import Torso as Torso
+from .scan.bowtie import Bowtie as Bowtie
+from .scan.scanner import CtScan as CtScan
 from .signals.base import Disk as Disk
 from .signals.base import KnownSignal as KnownSignal
 from .signals.base import NormalSignal as NormalSignal

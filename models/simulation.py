@@ -18,6 +18,9 @@ from pytensor.tensor import TensorVariable
 from idealobs.models._core.parts import has_own_code, renewed
 from idealobs.models._core.random_streams import sampler, stream
 from idealobs.models.measuring import Measurer
+from idealobs.models.patients.slices import slice_sites
+from idealobs.models.scan.scan import Scanner
+from idealobs.models.scan.sinograms import simulated_scans
 from idealobs.models.space import PIXELS, as_complex
 from idealobs.models.systems.base import System
 from idealobs.models.task import Task
@@ -111,6 +114,9 @@ def simulate(task: Task, system: System, n: int, seed: int = 0) -> Cases:
     """`n` cases of H0, then `n` independent cases of H1."""
     task, system = renewed((task, system), {})
     shape = (bound := task.bind(system)).shape
+    if (whole := slice_sites(task)) and (scanner := bound.structure(Scanner)):
+        scans = simulated_scans(whole, scanner, n, seed)
+        return Cases(np.repeat([0, 1], int(n)), *scans)
     most = min(MAX_CASES, MAX_VALUES // (2 * max(int(np.prod(shape)), object_values(task))))
     if not (1 <= n <= most and n == int(n)):
         raise ValueError(f"the number of cases a class must be from 1 to {most:,}, not {n:,}")

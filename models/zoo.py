@@ -47,6 +47,7 @@ ZOO = {
     "system": {
         "linear": "idealobs.models.systems.linear:Linear",
         "spectral": "idealobs.models.xray.spectral:Spectral",
+        "ct-scan": "idealobs.models.scan.scanner:CtScan",
         "gaussian-blur": "idealobs.models.systems.blur:GaussianBlur",
         "projector": "idealobs.models.systems.tomography:Projector",
         "pipeline": "idealobs.models.systems.staged:Pipeline",

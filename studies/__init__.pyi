@@ -1,3 +1,4 @@
+from .files.bowtie import read_bowtie as read_bowtie
 from .files.dicom import read_ct_image as read_ct_image
 from .files.dicom import read_ct_pairs as read_ct_pairs
 from .files.dicom import read_ct_series as read_ct_series

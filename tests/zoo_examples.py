@@ -142,6 +142,12 @@ EXAMPLES = {
     },
     "observer": {name: {} for name in ZOO["observer"]},
     "system": {
+        "ct-scan": {
+            "views": 8,
+            "channels": 12,
+            "channel_mm": 10,
+            "exposures": [{"kvp": 80, "filters_mm": {"Al": 2.5}, "mas": 0.01}],
+        },
         "pipeline": {
             "stages": [{"model": "gaussian-spread", "width": 0.7}, {"model": "fourier"}],
             "noise": {"model": "gaussian", "sd": 0.2},

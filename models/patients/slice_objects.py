@@ -8,8 +8,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pydantic import Field
-from pytensor.tensor import TensorVariable
 from pytensor.gradient import grad_undefined
+from pytensor.tensor import TensorVariable
 from scipy import fft
 
 from idealobs.models._core.ops import RowOp

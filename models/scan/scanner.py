@@ -15,18 +15,20 @@ from idealobs.models.scan.planning import scatter_shares, tube_current
 from idealobs.models.scan.scan import Beam, Scan, Scanner, around
 from idealobs.models.scan.scout import Outline, reach_mm, scout_of
 from idealobs.models.scan.settings import ScanSettings
-from idealobs.models.scan.stages import FanBeam, Illumination, Switching
+from idealobs.models.scan.stages import FanProjection, Illumination, Switching
 from idealobs.models.space import MAPS, Space
 from idealobs.models.systems.noise import NoiseLaw
 from idealobs.models.systems.staged import StagedSystem
 from idealobs.models.systems.stages import Stage
 from idealobs.models.xray.readout import read_out
 
+GRAPH = ("add", "mean", "chain", "law")
+
 
 class CtScan(StagedSystem, ScanSettings):
     """One turn of a fan-beam CT scanner around a slice. Every ray follows the one-ray model:
 
-        y = FanBeam | BeerLambert | bowtie, tube current and scatter | detector
+        y = FanProjection | BeerLambert | bowtie, tube current and scatter | detector
 
     y is (view, channel, measurement). An exposure's `photons` are the air count of the central
     channel in one view, and its `mas` and `air_kerma_ugy` are those of the whole turn.
@@ -144,17 +146,19 @@ class CtScan(StagedSystem, ScanSettings):
             )
         (beer_lambert, sums), fan = of_ray, self.fan
         # The ray's stages may have spare energies, which no photon has.
-        energy = np.where(beer_lambert.energy_kev > 0, beer_lambert.energy_kev, self.ray.energy_kev[0])
+        energy = np.where(
+            beer_lambert.energy_kev > 0, beer_lambert.energy_kev, self.ray.energy_kev[0]
+        )
         current, scatter = self._plan(p, self.outline, energy, beer_lambert.mu)
         rows = len(self.outline.thickness) if self.outline else 1
         light = Illumination(
             bowtie=p.across_bowtie(fan.fan_angles, energy),
-            current=around(np.ones((1, 1)) if current is None else current, fan.view_angles, rows),
-            scatter=around(np.zeros((1, 1)) if scatter is None else scatter, fan.view_angles, rows),
+            current=around(np.ones((1, 1)) if current is None else current, fan.view_angles, rows)[:, 0],
+            scatter=around(np.zeros((1, len(energy))) if scatter is None else scatter, fan.view_angles, rows),
         )
         owners = [int(re.findall(r"\d+", label)[0]) - 1 for label in sums.sums.labels]
         switching = [Switching(owners=owners)] if self.stride > 1 else []
-        return FanBeam(fan=fan, grid_mm=self.grid_mm), beer_lambert, light, sums, *switching
+        return FanProjection(fan=fan, grid_mm=self.grid_mm), beer_lambert, light, sums, *switching
 
     @property
     def _follows_patient(self) -> bool:
@@ -180,7 +184,10 @@ class CtScan(StagedSystem, ScanSettings):
         own, crossing = current * own, other_tube * crossing
         return current, p.scatter_to_primary * own + p.cross_scatter_to_primary * crossing
 
-    def scanner(self) -> Scanner:
+    def scanner(self) -> Scanner | None:
+        """None for a subclass with a graph of its own, which the arrays would not follow."""
+        if any(getattr(type(self), name) is not getattr(CtScan, name) for name in GRAPH):
+            return None
         return Scanner(self.scan_of, self.costs, self.check_tube)
 
     def scan_of(self, patient: PatientSlice, materials: tuple[str, ...]) -> Scan:
@@ -248,7 +255,9 @@ class CtScan(StagedSystem, ScanSettings):
         return self.changed(exposures=[exposure.giving(**amount) for exposure, amount in pairs])
 
     def smoothed(self) -> Self:
-        return self.changed(exposures=self.ray.changed(exposures=self.exposures).smoothed().exposures)
+        return self.changed(
+            exposures=self.ray.changed(exposures=self.exposures).smoothed().exposures
+        )
 
     def resolved(self) -> Self:
         exposures = tuple(exposure.resolved() for exposure in self.exposures)

@@ -33,7 +33,9 @@ class Scout(NamedTuple):
 
     @property
     def outline(self) -> Outline:
-        lines = self.thickness[::4].reshape(len(ANGLES) // 4, BROAD_LINES, -1, self.thickness.shape[2])
+        lines = self.thickness[::4].reshape(
+            len(ANGLES) // 4, BROAD_LINES, -1, self.thickness.shape[2]
+        )
         offsets = np.arange(BROAD_LINES) - (BROAD_LINES - 1) / 2
         return Outline(lines.mean(2), offsets * lines.shape[2] * self.step_mm)
 

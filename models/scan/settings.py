@@ -109,7 +109,7 @@ class ScanSettings(Entry):
             source_to_isocentre_mm=self.source_to_isocentre_mm,
             attenuation=self.attenuation,
             materials=self.materials,
-            #VIEW_MS
+            # VIEW_MS
         )
 
     def bowtie_mu(self, energy_kev: np.ndarray) -> np.ndarray:
@@ -165,7 +165,9 @@ class ScanSettings(Entry):
         """
         loads, seconds = [], self.dwell_ms * self.views / self.stride / 1000
         for number, (exposure, mas) in enumerate(zip(self.exposures, self.mas, strict=True), 1):
-            kvp = exposure.kvp or np.ceil(exposure.output.energy_kev[exposure.output.photons > 0][-1])
+            kvp = exposure.kvp or np.ceil(
+                exposure.output.energy_kev[exposure.output.photons > 0][-1]
+            )
             for key, need in ("max_ma", mas / seconds), ("max_kw", mas / seconds * kvp / 1000):
                 stated = getattr(self, key)
                 if stated and not exposure.calibrated:

@@ -13,7 +13,7 @@ from idealobs.models.space import FIELD, MAPS, Axis, Space
 from idealobs.models.systems.stages import ArrayStage, Stage
 
 
-class FanBeam(ArrayStage):
+class FanProjection(ArrayStage):
     """Material maps → (view, channel, quantity): each ray's thicknesses, in mm × g/ml."""
 
     fixed: ClassVar[tuple[str, ...]] = ("fan", "grid_mm")
@@ -42,7 +42,7 @@ def _unstacked(side_by_side: np.ndarray, count: int) -> np.ndarray:
 class Illumination(Stage):
     """transmitted · bowtie · current + scatter, as shares of the central ray's air count.
 
-    `bowtie` is (channel, energy), `current` (view, 1) and `scatter` (view, energy).
+    `bowtie` is (channel, energy), `current` (view,) and `scatter` (view, energy).
     """
 
     bowtie: Any
@@ -51,7 +51,7 @@ class Illumination(Stage):
 
     def apply(self, x: TensorVariable, space: Space, name: str) -> TensorVariable:
         bowtie, current, scatter = (model_data(f"{name}_{key}", value) for key, value in self)
-        return x * bowtie * current[:, None] + scatter[:, None]
+        return x * bowtie * current[:, None, None] + scatter[:, None]
 
 
 class Switching(Stage):

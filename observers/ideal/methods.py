@@ -1,5 +1,6 @@
 """The ideal observer of the data: a table of the engines, each with what it needs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from idealobs.inference.engine import Engine
@@ -13,10 +14,15 @@ from idealobs.inference.importance.evidence import (
 from idealobs.inference.lumpy.evidence import LumpyChains
 from idealobs.inference.mixture.closed_form import ClosedForm, plain_mixture
 from idealobs.inference.mixture.evidence import MAX_VARIABLES, ComponentLaplace
+from idealobs.inference.scan.results import Detectabilities
 from idealobs.models.objects.base import MAX_LATENT
+from idealobs.models.patients.slices import LesionSite
+from idealobs.models.scan.scan import Scan
 from idealobs.models.systems.structures import LinearGaussian
 from idealobs.observers.base import ByMethods, Method, Need, Scorer
 from idealobs.observers.needs import COMPONENTS, GAUSSIAN_NOISE, KNOWN_SIGNAL, LUMPY, MONOTONE, SPOT
+from idealobs.observers.scan.detectability import ideal_detectability
+from idealobs.observers.scan.methods import IDEAL_ON_SCANS
 from idealobs.observers.scores import evidence_scores
 from idealobs.observers.sources import Simulation
 
@@ -67,6 +73,7 @@ CHAIN: dict[str, Any] = {"random": True, "cases_at_once": SLOW}
 PROBED: dict[str, Any] = {"cases_at_once": SLOW, "note": PROBES}
 SAMPLED: dict[str, Any] = {"random": True, "cases_at_once": CASES_AT_ONCE}
 METHODS = (
+    IDEAL_ON_SCANS,
     engine_method("tempered chain", LumpyChains, LUMPY, KNOWN_SIGNAL, **CHAIN),
     engine_method(
         "tempered chain over lumps and signals", LumpyChains, LUMPY, GAUSSIAN_NOISE, **CHAIN
@@ -96,6 +103,11 @@ class Ideal(ByMethods):
     @property
     def methods(self) -> tuple[Method, ...]:
         return METHODS
+
+    def at_sites(
+        self, scan: Scan, sites: Sequence[LesionSite], tolerance: float, seed: int
+    ) -> Detectabilities:
+        return ideal_detectability(scan, sites, tolerance)
 
 
 class IdealVariational(ByMethods):

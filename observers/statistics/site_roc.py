@@ -75,7 +75,9 @@ class SiteRoc:
     @cached_property
     def numerical_error(self) -> float:
         """Of log d′, if every site errs the same way."""
-        return abs(np.log(pooled_detectability(self.d + self.error, self.weight) / self.detectability))
+        return abs(
+            np.log(pooled_detectability(self.d + self.error, self.weight) / self.detectability)
+        )
 
     @property
     def log_detectability(self) -> "Jackknifed":
@@ -131,7 +133,9 @@ class Jackknifed:
             return 1.0
         if self._reach(LEAST_P) < abs(self.value):
             return LEAST_P
-        root = brentq(lambda log_p: self._reach(np.exp(log_p)) - abs(self.value), np.log(LEAST_P), 0)
+        root = brentq(
+            lambda log_p: self._reach(np.exp(log_p)) - abs(self.value), np.log(LEAST_P), 0
+        )
         return float(np.exp(root))
 
     def interval(self) -> np.ndarray:

@@ -10,8 +10,10 @@ from idealobs.studies.errors import place
 from idealobs.studies.files.table import read_table
 
 XCIST_MATERIALS = ("al", "graphite", "cu", "ti")
+# The mm of ours for each cm of XCIST's, whose graphite is of 1.76 g/ml and not of 2.23.
+XCIST_SCALES = {"Al": 10.0, "graphite carbon": 10 * 1.76 / 2.23, "Cu": 10.0, "Ti": 10.0}
 UNIT = re.compile(r"[\s_(\[]+(mm|cm)[)\]]?$", re.I)
-MM_IN = {"mm": 1, "cm": 10}
+MM_IN = {"mm": 1.0, "cm": 10.0}
 
 
 def read_bowtie(path: Path | str) -> Bowtie:
@@ -28,9 +30,11 @@ def read_bowtie(path: Path | str) -> Bowtie:
         angles, *thicknesses = values[np.argsort(values[:, 0])].T
         heading, *names = [table.names[k].strip() for k in columns if table.names] or [""]
         if names and all(units := list(map(UNIT.search, names))):
-            scales = {n[: u.start()]: MM_IN[u[1].lower()] for n, u in zip(names, units, strict=True) if u}
+            scales = {
+                n[: u.start()]: MM_IN[u[1].lower()] for n, u in zip(names, units, strict=True) if u
+            }
         elif len(thicknesses) == len(XCIST_MATERIALS) and _like_xcist(names):
-            scales = dict.fromkeys(XCIST_MATERIALS, MM_IN["cm"])
+            scales = XCIST_SCALES
         else:
             raise ValueError(
                 "a header must give each column's material and unit, as in `Al (mm)`, unless the "

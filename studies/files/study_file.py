@@ -28,6 +28,7 @@ READERS = {
     "spectrum": "idealobs.studies.files.spectra:read_spectrum",
     "attenuation": "idealobs.studies.files.xray:read_attenuation",
     "response": "idealobs.studies.files.xray:read_response",
+    "bowtie": "idealobs.studies.files.bowtie:read_bowtie",
     "ct_image": "idealobs.studies.files.dicom:read_ct_image",
     "ct_series": "idealobs.studies.files.dicom:read_ct_series",
     "ct_pairs": "idealobs.studies.files.dicom:read_ct_pairs",
