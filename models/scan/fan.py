@@ -95,7 +95,7 @@ class Fan(NamedTuple):
         return lengths
 
     def project(self, maps: np.ndarray, pixel_mm: float) -> np.ndarray:
-        """(row, column, image) → (view, channel, image): line integrals, averaged over each beam."""
+        """(row, column, image) → (view, channel, image): each beam's mean line integral."""
 
         def through(beams: _Beams) -> np.ndarray:
             rows = maps.swapaxes(0, 1) if beams.turned else maps

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from idealobs.models._core.symbolic import maths
-from idealobs.models.scan.scout import Outline
+from idealobs.models.scan.fan import disk_area
+from idealobs.models.scan.scout import BROAD_LINES, Outline
 from idealobs.models.xray.attenuation import linear_attenuation
 
 STANDARD_MM, STANDARD_KEV = 300, np.array([70.0])  # the water cylinder that scatter is stated for
@@ -47,9 +48,10 @@ def scatter_shares(
         entering, passing = bowtie(offsets_mm, energy) * np.ptp(offsets_mm[:2]), np.exp(-depth)
         return (entering * np.array([depth * passing, 1 - passing])).sum(-2)
 
-    offsets = STANDARD_MM * (np.arange(256) - 127.5) / 256
+    edges, step = np.linspace(-STANDARD_MM / 2, STANDARD_MM / 2, BROAD_LINES + 1, retstep=True)
+    offsets = edges[1:] - step / 2
     water = linear_attenuation("water", STANDARD_KEV)
-    chords = np.sqrt(STANDARD_MM**2 - 4 * offsets**2)[None, :, None]
+    chords = np.diff(disk_area(edges, STANDARD_MM / 2))[None, :, None] / step
     standard = sources(water * chords, offsets, STANDARD_KEV) / np.exp(-water * STANDARD_MM)
     own, crossing = sources(outline.thickness @ mu, outline.offsets_mm, energy_kev) / standard
     return np.array([own, np.roll(crossing, len(crossing) // 2, 0)])

@@ -153,8 +153,12 @@ class CtScan(StagedSystem, ScanSettings):
         rows = len(self.outline.thickness) if self.outline else 1
         light = Illumination(
             bowtie=p.across_bowtie(fan.fan_angles, energy),
-            current=around(np.ones((1, 1)) if current is None else current, fan.view_angles, rows)[:, 0],
-            scatter=around(np.zeros((1, len(energy))) if scatter is None else scatter, fan.view_angles, rows),
+            current=around(np.ones((1, 1)) if current is None else current, fan.view_angles, rows)[
+                :, 0
+            ],
+            scatter=around(
+                np.zeros((1, len(energy))) if scatter is None else scatter, fan.view_angles, rows
+            ),
         )
         owners = [int(re.findall(r"\d+", label)[0]) - 1 for label in sums.sums.labels]
         switching = [Switching(owners=owners)] if self.stride > 1 else []
@@ -168,7 +172,7 @@ class CtScan(StagedSystem, ScanSettings):
     def _plan(
         self, p: Self, outline: Outline | None, energy_kev: np.ndarray, mu: np.ndarray
     ) -> tuple[Any, Any]:
-        """Tables over half a turn of the current, and of the scatter as a share of the air count."""
+        """Tables over half a turn: the current, and the scatter as a share of the air count."""
         if outline is None or not self._follows_patient:
             return None, None
         photons = np.sum([self.ray.on_grid(beam) for beam in self.ray.beams], 0)
@@ -218,7 +222,7 @@ class CtScan(StagedSystem, ScanSettings):
         return Scan(self.fan, patient, materials, tuple(beams))
 
     @property
-    def _readouts(self):
+    def _readouts(self) -> list[Any]:
         pairs = zip(self.ray.outputs, self.exposures, strict=True)
         return [read_out(self.detector, o, e.thresholds_kev, self.dwell_ms) for o, e in pairs]
 

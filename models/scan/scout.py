@@ -13,7 +13,7 @@ from idealobs.models.patients.slices import PatientSlice
 from idealobs.models.scan.fan import Fan
 
 ANGLES = np.pi * np.arange(64) / 64
-LINES_ACROSS, BROAD_LINES = 384, 48
+LINES_ACROSS, BROAD_LINES = 384, 96
 FAR = 1e4  # body radii: a fan from that far away is a parallel beam
 
 
@@ -40,7 +40,7 @@ class Scout(NamedTuple):
         return Outline(lines.mean(2), offsets * lines.shape[2] * self.step_mm)
 
     def along(self, index: ArrayLike, offset_mm: ArrayLike) -> np.ndarray:
-        """(..., material) at the angles of these indices. Those past the last are half a turn on."""
+        """(..., material) at the angles of these indices. Later ones are half a turn on."""
         turns, index = np.divmod(index, len(ANGLES))
         place = np.asarray(offset_mm) * (1 - 2 * (turns % 2)) / self.step_mm
         place = np.clip(place + (LINES_ACROSS - 1) / 2, 0, LINES_ACROSS - 1.000001)

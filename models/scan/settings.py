@@ -109,7 +109,6 @@ class ScanSettings(Entry):
             source_to_isocentre_mm=self.source_to_isocentre_mm,
             attenuation=self.attenuation,
             materials=self.materials,
-            # VIEW_MS
         )
 
     def bowtie_mu(self, energy_kev: np.ndarray) -> np.ndarray:
@@ -187,6 +186,6 @@ class ScanSettings(Entry):
                 raise ValueError(
                     f"the tube cannot give this dose: exposure {number} needs {need:,.0f} "
                     f"{TUBE_UNITS[key]} for {self.mas[number - 1]:,.0f} mAs in a turn of "
-                    f"{self.dwell_ms * self.views / 1000:.3g} s, and {key} is {limit:,g}. Lower the "
-                    "dose, or lengthen view_ms"
+                    f"{self.dwell_ms * self.views / 1000:.3g} s, and {key} is {limit:,g}. Lower "
+                    "the dose, or lengthen view_ms"
                 )

@@ -81,8 +81,8 @@ class ScanRatings:
             raise BadValue(
                 (int(unlike.argmax()),),
                 f"this is no scan of the study's patients by this scanner: a typical ray is "
-                f"{away[unlike][0]:.3g} SDs from the nearest one's. The data must be the detector's "
-                "raw measurements, at the study's dose",
+                f"{away[unlike][0]:.3g} SDs from the nearest one's. The data must be the "
+                "detector's raw measurements, at the study's dose",
             )
         return numbers
 

@@ -17,7 +17,7 @@ MM_IN = {"mm": 1.0, "cm": 10.0}
 
 
 def read_bowtie(path: Path | str) -> Bowtie:
-    """The fan angle, in radians unless its heading says degrees, and then each material's thickness.
+    """The fan angle, in radians unless its heading says degrees, then each material's thickness.
 
     A header names the materials and the unit, as in `Al (mm)`. Without one, the four columns are
     XCIST's: aluminium, graphite, copper and titanium, in cm.

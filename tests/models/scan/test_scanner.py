@@ -5,7 +5,7 @@ import pytest
 from scans import ALUMINIUM, reduced, sites_and_scan, small_task
 
 from idealobs.models import Bowtie, CtScan, Cylinder, Dose, Exposure, Lesion, Task, Torso
-from idealobs.models._core.random_streams import NUMPY
+from idealobs.models._core.random_streams import NUMPY, drawer
 from idealobs.models.xray.attenuation import linear_attenuation
 
 PAIR = [Exposure(kvp=kvp, filters_mm=ALUMINIUM, mas=0.5) for kvp in (80, 120)]
@@ -34,7 +34,7 @@ def test_the_arrays_are_the_graph(settings):
     mean = scan.mean(scan.thickness)
     assert mean.shape == scanner.shape
     drawn = scanner.distribution(pt.constant(scan.patient.maps[None].astype(float)))
-    y = pm.draw(drawn, random_seed=0, mode=NUMPY)[0]
+    y = drawer(drawn)(np.random.default_rng(0))[0]
     assert abs(y / mean - 1).max() < 0.05
     first = [sums[..., k] for k in range(sums.shape[-1]) if np.allclose(sums[..., k], mean[..., 0])]
     second = [
