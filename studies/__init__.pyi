@@ -1,3 +1,5 @@
+from .contract.check import BrokenContract as BrokenContract
+from .contract.check import check_contract as check_contract
 from .files.bowtie import read_bowtie as read_bowtie
 from .files.dicom import read_ct_image as read_ct_image
 from .files.dicom import read_ct_pairs as read_ct_pairs

@@ -180,5 +180,13 @@ EXAMPLES = {
 }
 
 
+# What an entry is held to the contract with, if a small ray or image does not suit it.
+BESIDE = {}
+
+
+def beside(kind, name):
+    return BESIDE.get((kind, name), dict)()
+
+
 def example(kind, name):
     return entry_class(kind, name)(**EXAMPLES[kind][name])

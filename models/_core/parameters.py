@@ -59,6 +59,7 @@ class Entry(BaseModel):
     )
 
     also_accepts: ClassVar[tuple[str, ...]] = ()
+    fixed: ClassVar[tuple[str, ...]] = ()  # real numbers that take no prior, such as a grid's
 
     @model_validator(mode="before")
     @classmethod

@@ -106,6 +106,8 @@ class RandomSpot(Spot):
     [bottom, right]].
     """
 
+    fixed = ("region", "spacing")
+
     widths: Annotated[tuple[Positive, ...], Field(min_length=1), listed]
     magnitudes: Annotated[tuple[Magnitude, ...], Field(min_length=1), listed]
     centers: Annotated[tuple[tuple[Real, Real], ...], Field(min_length=1)] | None = None
