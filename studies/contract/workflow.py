@@ -7,16 +7,19 @@ from typing import Any
 import arviz as az
 import numpy as np
 import pymc as pm
+from pytensor.compile import Mode
 from pytensor.gradient import NullTypeGradError
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 
 from idealobs.inference import laplace
 from idealobs.models import System, Task, simulate
 from idealobs.models._core.floats import in_float64
-from idealobs.models._core.random_streams import NUMPY
+from idealobs.models._core.vectorize import one_draw
 
 DRAWS = 4
 MAX_LAPLACE = 256  # numbers; its Hessian is dense
-QUICK = {"random_seed": 0, "compile_kwargs": {"mode": NUMPY}}
+UNCOMPILED = {"mode": Mode("py", RewriteDatabaseQuery(["fast_compile"]))}
+QUICK = {"random_seed": 0, "compile_kwargs": UNCOMPILED}
 
 
 @in_float64
@@ -31,11 +34,11 @@ def check_workflow(task: Task, system: System, clause: Callable[[str], Any]) -> 
     with clause("pm.do must be able to set its object"):
         chosen = prior["x"].values[0, 0]
         done = pm.do(open_model, {x: chosen})
-        np.testing.assert_array_equal(pm.draw(done["x"], mode=NUMPY), chosen)
-        np.testing.assert_equal(pm.draw(y, mode=NUMPY).shape, task.bind(system).shape)
+        np.testing.assert_array_equal(one_draw(done["x"]), chosen)
+        np.testing.assert_equal(one_draw(y).shape, task.bind(system).shape)
     with clause("it must be simulated, and its data must have a density"):
         model = task.model(system, simulate(task, system, 1).y[1:], hypothesis=1)
-        if not np.isfinite(model.compile_logp(mode=NUMPY)(model.initial_point())):
+        if not np.isfinite(model.compile_logp(**UNCOMPILED)(model.initial_point())):
             raise ValueError("the log density at the model's initial point is not finite")
     with clause("pm.sample must run on it, and ArviZ read the draws"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # so few draws cannot converge
@@ -72,7 +75,7 @@ def _has_gradient(model: pm.Model) -> bool:
 
 def _step(model: pm.Model, smooth: bool) -> Any:
     """Steps that take a few evaluations a draw, where PyMC's own choice could take thousands."""
-    options = {"model": model, "compile_kwargs": {"mode": NUMPY}}
+    options = {"model": model, "compile_kwargs": UNCOMPILED}
     if smooth:
         return pm.NUTS(max_treedepth=2, early_max_treedepth=2, **options)
     return pm.Metropolis(model.value_vars, blocked=True, **options)
