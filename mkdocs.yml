@@ -16,6 +16,7 @@ plugins:
       handlers:
         python:
           options:
+            docstring_style: numpy
             show_root_heading: true
             show_root_full_path: false
             heading_level: 3
@@ -29,6 +30,8 @@ nav:
       - patients.md
       - spectra.md
       - own-model.md
+      - composing.md
+      - priors.md
       - images-and-ratings.md
       - harder-tasks.md
       - large-studies.md

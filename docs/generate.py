@@ -4,6 +4,7 @@ uv run python docs/generate.py
 """
 
 import inspect
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,14 +16,15 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import numpy as np
 
-from idealobs.models import Dose, Task
+from idealobs.models import Dose, Task, may_vary
 from idealobs.models._core.parameters import Entry
-from idealobs.models.zoo import ZOO, entry_class
+from idealobs.models.zoo import ZOO, entry_class, registered
 from idealobs.observers.base import Method
 from idealobs.observers.catalogue import fitting_method, observer_named
 from idealobs.observers.learned.training import Training
 
 DOCS = Path(__file__).parent
+PARAMETERS = "Parameters\n----------\n"
 MADE = "<!-- Made by docs/generate.py. -->"
 NOISES = {
     "gaussian": {"sd": 1},
@@ -36,6 +38,9 @@ TABLES = {
     "object": "Objects",
     "signal": "Signals",
     "system": "Systems",
+    "stage": "Stages",
+    "noise": "Noise laws",
+    "detector": "Detectors",
     "estimate": "Estimates",
     "observer": "Observers",
     "channels": "Channels",
@@ -66,7 +71,7 @@ An observer uses the first of its methods whose needs are met.
 
 
 def row(*cells: object) -> str:
-    return f"| {' | '.join(map(str, cells))} |"
+    return f"| {' | '.join(str(cell).replace('|', '&#124;') for cell in cells)} |"
 
 
 def names(values: Any) -> str:
@@ -136,6 +141,12 @@ def api_page() -> str:
 def described(kind: Any, parts: dict[str, type[Entry]], metadata: Any = ()) -> str:
     """A type in words. The tables that it contains are added to `parts`."""
     origin, arguments = get_origin(kind), get_args(kind)
+    if marks := [mark for mark in metadata if isinstance(mark, registered)]:
+        return (
+            f"a table from [{(title := TABLES[marks[0].kind])}](#{title.lower().replace(' ', '-')})"
+        )
+    if any(mark is may_vary for mark in metadata):
+        return f"{described(kind, parts, [m for m in metadata if m is not may_vary])}, or a prior"
     if origin is Annotated:
         inner = [m for extra in arguments[1:] for m in getattr(extra, "metadata", [extra])]
         return described(arguments[0], parts, [*metadata, *inner])
@@ -158,11 +169,22 @@ def described(kind: Any, parts: dict[str, type[Entry]], metadata: Any = ()) -> s
     return " ".join([word, " and ".join(limits)]).strip()
 
 
+def meanings(entry: type) -> dict[str, str]:
+    """Each key's sentence, from the `Parameters` of its own docstring or of a base class's."""
+    found = {}
+    for kind in entry.__mro__[::-1]:
+        text = inspect.cleandoc(vars(kind).get("__doc__") or "").partition(PARAMETERS)[2]
+        for keys, words in re.findall(r"^(\w[\w, ]*).*\n((?:    .*\n?)+)", text, re.M):
+            found |= dict.fromkeys(keys.replace(",", " ").split(), " ".join(words.split()))
+    return found
+
+
 def section(title: str, entry: type[Entry], parts: dict[str, type[Entry]]) -> str:
-    lines = [f"### {title}", "", inspect.cleandoc(entry.__doc__ or "").split(">>>")[0].strip(), ""]
-    lines += [row("key", "value", "default"), row(*["---"] * 3)]
+    about, meaning = inspect.cleandoc(entry.__doc__ or "").split(">>>")[0], meanings(entry)
+    lines = [f"### {title}", "", about.split(PARAMETERS)[0].strip(), ""]
+    lines += [row("key", "meaning", "value", "default"), row(*["---"] * 4)]
     for name, field in entry.model_fields.items():
-        if field.exclude:
+        if field.exclude or name == "model":
             continue
         default = field.get_default(call_default_factory=True)
         shown = "" if default in (None, (), {}) else f"`{getattr(default, 'model', default)}`"
@@ -172,10 +194,10 @@ def section(title: str, entry: type[Entry], parts: dict[str, type[Entry]]) -> st
             if field.alias in ("file", "folder")
             else described(field.annotation, parts, field.metadata)
         )
-        lines.append(
-            row(f"`{field.alias or name}`", value, "required" if field.is_required() else shown)
-        )
-    return "\n".join([*lines, *(row(f"`{key}`", "text", "") for key in entry.also_accepts), ""])
+        key, words = field.alias or name, meaning.get(name) or meaning[field.alias or name]
+        lines.append(row(f"`{key}`", words, value, "required" if field.is_required() else shown))
+    lines += [row(f"`{key}`", meaning[key], "text", "") for key in entry.also_accepts]
+    return "\n".join([*(lines if len(lines) > 6 else lines[:3]), ""])
 
 
 def reference_page() -> str:
@@ -185,7 +207,8 @@ def reference_page() -> str:
         "",
         MADE,
         "",
-        "`model` picks one of these; [study files](study-files.md) has the layout.",
+        "`model` picks one of these; [study files](study-files.md) has the layout, and "
+        "[priors](priors.md) the way to write an uncertain number.",
         "",
     ]
     for kind, title in TABLES.items():

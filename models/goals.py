@@ -66,7 +66,13 @@ class Goal(Entry):
 
 
 class Location(Goal):
-    """Where a spot is. An answer within `radius_px` is right."""
+    """The goal of saying where a spot is.
+
+    Parameters
+    ----------
+    radius_px
+        How far from the spot's centre an answer is still right, in pixels.
+    """
 
     curve = "lroc"
 
@@ -90,10 +96,22 @@ class Location(Goal):
 
 
 class Amount(UsersCode, Goal):
-    """How much of `variable` the signal has, or a spot's `magnitude` or `width`.
+    """The goal of estimating how much signal there is.
 
-    The utility is 1 within `margin` ("window"), exp(−error² / (2 margin²)) ("gaussian"), always 1
-    ("constant"), or `function(estimate, truth, **parameters)` on arrays.
+    Parameters
+    ----------
+    variable
+        What is estimated: one of the signal's variables, or a spot's `magnitude` or `width`.
+    utility
+        What an estimate is worth: 1 within `margin` ("window"), exp(−error² / (2 margin²))
+        ("gaussian"), or always 1 ("constant").
+    margin
+        The error that is tolerated, in the variable's unit.
+    function
+        In place of `utility`, `function(estimate, truth, **parameters)` on arrays, with values from
+        0 to 1.
+    parameters
+        Values that are passed to the functions by name.
     """
 
     variable: str

@@ -33,10 +33,20 @@ MAX_VALUES = 1_000_000_000  # that `simulate` returns at once
 
 @dataclass(frozen=True)
 class Cases:
-    """Arrays with the cases along their first axis. `truth` is 0 or 1.
+    """Simulated cases, in arrays with the cases along their first axis.
 
-    `background` holds the objects without their signal, for the observers that are told it, and
-    `signal` the numbers of each case's signal, or zeros.
+    Parameters
+    ----------
+    truth
+        Each case's class, 0 or 1.
+    x
+        The objects.
+    background
+        The objects without their signal, for the observers that are told it.
+    signal
+        The numbers of each case's signal, or zeros.
+    y
+        The system's measurements. They are complex if the system's are.
     """
 
     truth: np.ndarray
@@ -111,7 +121,19 @@ def _object_sampler(source: _Source, truth: int) -> Callable[[np.random.Generato
 
 
 def simulate(task: Task, system: System, n: int, seed: int = 0) -> Cases:
-    """`n` cases of H0, then `n` independent cases of H1."""
+    """`n` cases of H0, then `n` independent cases of H1.
+
+    Parameters
+    ----------
+    task
+        What the objects are drawn from.
+    system
+        What measures them. Systems share the objects and the noise of a seed.
+    n
+        The number of cases in each class.
+    seed
+        The seed of all the draws.
+    """
     task, system = renewed((task, system), {})
     shape = (bound := task.bind(system)).shape
     if (whole := slice_sites(task)) and (scanner := bound.structure(Scanner)):

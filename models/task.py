@@ -37,7 +37,12 @@ MAX_RATIO_VALUES = 10_000_000  # possible spots times measurements, for a model'
 class Task:
     """`Task(h0=benign, h1=malignant)`, or `Task.detection(background, signal)`.
 
-    With a `goal`, something about a signal that is present must also be estimated.
+    Parameters
+    ----------
+    h0, h1
+        The two populations. Their objects must have the same variables and size.
+    goal
+        Something about a signal that is present which must also be estimated.
     """
 
     h0: ObjectModel

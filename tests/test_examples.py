@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from importlib import import_module
 from pathlib import Path
 
 import generate
@@ -25,6 +26,17 @@ PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if runna
 def test_the_generated_pages_are_current():
     for name, write in generate.PAGES.items():
         assert (ROOT / "docs" / name).read_text("utf-8") == write(), "run docs/generate.py"
+
+
+@pytest.mark.parametrize("layer", ["models", "inference", "observers", "studies"])
+def test_every_public_name_explains_itself_and_its_keys(layer):
+    package = import_module(f"idealobs.{layer}")
+    for name in package.__all__:
+        assert (public := getattr(package, name)).__doc__, name
+        fields = getattr(public, "model_fields", {})
+        for key, field in fields.items():
+            explained = generate.meanings(public).keys() & {key, field.alias}
+            assert explained or field.exclude or key == "model", (name, key)
 
 
 def figure_count(notebook):

@@ -3,8 +3,12 @@
 import ast
 import doctest
 import importlib
+import re
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -48,6 +52,29 @@ def test_no_layer_imports_from_below():
 def test_light_imports_load_no_heavy_library(statement):
     check = f"{statement}; import sys; print({{'pymc', 'jax', 'spekpy'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"
+
+
+def test_every_imported_library_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    needed = chain(project["dependencies"], *project["optional-dependencies"].values())
+    declared = {re.match(r"[\w-]+", requirement)[0] for requirement in needed}
+    owners = packages_distributions()
+    used = {name.split(".")[0] for path in MODULES.values() for name in imports(path)}
+    for name in sorted(used - {*sys.stdlib_module_names, "idealobs"}):
+        assert declared & {owner.lower().replace("_", "-") for owner in owners[name]}, name
+
+
+def test_no_layer_above_the_models_tests_a_models_class():
+    from idealobs import models
+
+    for module, path in MODULES.items():
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))) if rank(module) else ():
+            if isinstance(node, ast.Call) and ast.unparse(node.func) in (
+                "isinstance",
+                "issubclass",
+            ):
+                named = set(re.findall(r"\w+", ast.unparse(node.args[1])))
+                assert not named & set(models.__all__), (module, node.lineno)
 
 
 def test_docstring_examples():

@@ -50,6 +50,7 @@ def to_jax(inputs: Sequence[TensorVariable], output: TensorVariable | Variables)
 def _code(inputs: Variables, outputs: Variables, single: bool) -> Callable[..., Any]:
     for known_inputs, known_outputs, known in _compiled:
         alike = [v.type for v in known_inputs + known_outputs] == [v.type for v in inputs + outputs]
+        alike &= len(known_inputs) == len(inputs)
         if alike and equal_computations(known_outputs, outputs, known_inputs, inputs):
             return known
     graph = FunctionGraph(inputs, outputs, clone=True)

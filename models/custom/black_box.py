@@ -22,7 +22,19 @@ def _behaviour(log_densities: Any) -> str:
 
 
 class BlackBoxObject(AnyObject):
-    """`log_density(x)` takes rows of objects, and `sampler(rng, n)` draws n of them."""
+    """A population that is only a density and a sampler, in any Python.
+
+    Parameters
+    ----------
+    log_density
+        `log_density(x)` gives the normalised log density of each row of x.
+    sampler
+        `sampler(rng, n)` draws n objects, as rows.
+    variables
+        The name of each entry of x. They are x1, x2, … if it is left out.
+    parameters
+        Values that are passed to the functions by name.
+    """
 
     log_density: Function
     sampler: Function
@@ -37,8 +49,19 @@ class BlackBoxObject(AnyObject):
 
 
 class BlackBoxSystem(AnySystem):
-    """`log_density(y, x)` takes a row of each for a case, and `sampler(rng, x)` draws y for each
-    row of x."""
+    """A system that is only a density and a sampler, in any Python. An image is one row of pixels.
+
+    Parameters
+    ----------
+    log_density
+        `log_density(y, x)` gives the normalised log density of each row of y, given that row of x.
+    sampler
+        `sampler(rng, x)` draws a row of measurements for each row of x.
+    variables
+        The names of the object's entries. They are taken from the object if it is left out.
+    parameters
+        Values that are passed to the functions by name.
+    """
 
     log_density: Function
     sampler: Function

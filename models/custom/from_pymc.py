@@ -48,7 +48,13 @@ def _checksum(value: Any) -> str:
 
 
 class UsersCode(Entry):
-    """`parameters` are passed to the user's functions by name."""
+    """A model that calls functions of the user's.
+
+    Parameters
+    ----------
+    parameters
+        Values that are passed to the functions by name.
+    """
 
     parameters: dict[str, Any] = Field(default_factory=dict)
 
@@ -295,6 +301,15 @@ class PymcObject(AnyObject):
 
     >>> PymcObject(function=lambda: pm.LogNormal("x", 0, 0.5, shape=2)).variables
     ('x1', 'x2')
+
+    Parameters
+    ----------
+    function
+        The function that makes the prior of one object.
+    variables
+        The name of each entry of x. They are x1, x2, … if it is left out.
+    parameters
+        Values that are passed to the functions by name.
     """
 
     function: Function
@@ -302,6 +317,16 @@ class PymcObject(AnyObject):
 
 class PymcSystem(AnySystem):
     """`function(x, **parameters)` returns the distribution of one object's measurements, or a list
-    of several. Any other random variable that it makes is integrated out."""
+    of several. Any other random variable that it makes is integrated out.
+
+    Parameters
+    ----------
+    function
+        The function that makes the likelihood. Its x is a vector, or an image of pixels.
+    variables
+        The names of the object's entries. They are taken from the object if it is left out.
+    parameters
+        Values that are passed to the functions by name.
+    """
 
     function: Function

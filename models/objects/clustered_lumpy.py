@@ -26,6 +26,23 @@ class ClusteredLumpy(PixelObject):
 
     Clusters are uniform over the field, and their blobs normal about them with `cluster_sd`. L(θ)
     is the radius of an ellipse with those `half_axes`, turned by the cluster's uniform angle.
+
+    Parameters
+    ----------
+    size
+        The image's side in pixels, or its [rows, columns].
+    mean_clusters
+        The mean number of clusters in the field.
+    mean_blobs
+        The mean number of blobs in a cluster.
+    cluster_sd
+        The SD of a blob's place about its cluster's centre, in pixels.
+    half_axes
+        The half axes of the ellipse that shapes a blob, in pixels.
+    alpha
+        How fast a blob falls off.
+    beta
+        The power of the distance in that fall; smaller values give sharper peaks and longer tails.
     """
 
     size: Size = (128, 128)

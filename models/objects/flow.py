@@ -61,7 +61,26 @@ def _opened(x: Any, bounded: int | None, softness: float) -> tuple[Array, Array]
 
 
 class SavedFlow(ObjectModel):
-    """A fitted flow: the `weights` of its network, on variables less `centre` and over `scale`."""
+    """A fitted normalising flow, as results store it.
+
+    Parameters
+    ----------
+    variables
+        The name of each quantity, such as the basis materials. For X-rays, their unit is mm × g/ml.
+    nonnegative
+        At most one variable that cannot be below zero. By default it is `water`, if there is one;
+        an empty list means none.
+    centre
+        What is taken from each variable before the network sees it, in the variable's unit.
+    scale
+        What each variable is then divided by, in the same unit.
+    weights
+        The network's weights, as one list.
+    seed
+        The seed that laid out the network.
+    """
+
+    fixed = ("centre", "scale", "weights")
 
     variables: Variables
     nonnegative: Bounded = None
@@ -117,6 +136,14 @@ class Flow(SampleTable):
     """A masked autoregressive flow, fitted to a table of samples by maximum likelihood.
 
     A fifth of the patients is held out, and the stage of training that suits them best is kept.
+
+    Parameters
+    ----------
+    nonnegative
+        At most one variable that cannot be below zero. By default it is `water`, if there is one;
+        an empty list means none.
+    steps
+        The number of training steps.
     """
 
     nonnegative: Bounded = None

@@ -107,6 +107,21 @@ class PowerLaw(FieldMixture):
     """A field whose power falls as (1 + (2π f · scale_px)²)^(−exponent/2), with that pixel `sd`.
 
     Lists for any of its numbers make a mixture, by default with equal `weights`.
+
+    Parameters
+    ----------
+    size
+        The image's side in pixels, or its [rows, columns].
+    mean
+        The mean pixel value, in the object's units. For a projector they are 1/mm.
+    sd
+        The SD of a pixel's value, in the object's units.
+    exponent
+        How steeply the power falls at high frequencies. Mammograms have about 3.
+    scale_px
+        The length below which that fall sets in, in pixels.
+    weights
+        Each component's share of a mixture, on any scale.
     """
 
     pixels: Size = Field(alias="size")
@@ -139,8 +154,19 @@ class PowerLaw(FieldMixture):
 
 
 class GivenFields(FieldMixture):
-    """Each component's weight, mean image, and power per unit frequency in `rfft2`'s layout. Any
-    `modes` are images that are added with standard normal amounts."""
+    """A mixture of stationary Gaussian fields, given as arrays.
+
+    Parameters
+    ----------
+    weights
+        Each component's share of the population, on any scale.
+    means
+        Each component's mean image, in the object's units.
+    spectra
+        Each component's variance of the unitary Fourier coefficients, in the layout of `rfft2`.
+    modes
+        Images that are added to the field, each in a standard normal amount.
+    """
 
     weights: Annotated[Vector, may_vary]
     means: Annotated[Matrices, may_vary]
@@ -184,6 +210,17 @@ class LearnedFields(FieldMixture):
 
     The fit has the mean image, up to `max_modes` modes in which the anatomy varies, and stationary
     textures. It is tested on held-out images before any observer uses it.
+
+    Parameters
+    ----------
+    images
+        Noise-free objects, as (image, row, column). A study file gives `file`.
+    mixture_components
+        The number of textures to fit.
+    max_modes
+        The most modes of anatomy to fit.
+    seed
+        The seed of the fit.
     """
 
     model_config = ConfigDict(validate_by_name=True)

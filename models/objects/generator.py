@@ -19,6 +19,17 @@ class Generator(UsersCode, PixelObject):
     """x = function(z, **parameters), z ~ N(0, I) of length `latent`, with the function in JAX.
 
     It gives one image, or one vector of `variables`. Inference is over z, so x needs no density.
+
+    Parameters
+    ----------
+    function
+        The JAX function from z to one object.
+    latent
+        The length of z.
+    variables
+        For a vector, the name of each entry. They are x1, x2, … if it is left out.
+    parameters
+        Values that are passed to the functions by name.
     """
 
     function: Function

@@ -24,9 +24,22 @@ LAST_SLOT = "the number of lumps reached the last slot; it is far above what mea
 class Lumpy(ObjectModel):
     """f(r) = offset + Σ_n lump_magnitude · exp(−|r − c_n|² / (2 lump_width²)),  n = 1 … N,
 
-    with N ~ Poisson(mean_lumps) and each c_n uniform over a field of `size` pixels, or of
-    [rows, columns]. The model has a count and a centre for each of `slots` lumps; those beyond the
-    count have magnitude 0. The offset is a last blob of infinite width.
+    with N ~ Poisson(mean_lumps) and each c_n uniform over the field. The model has a count, and a
+    centre for each of a fixed number of slots; lumps beyond the count have magnitude 0. The offset
+    is a last blob of infinite width.
+
+    Parameters
+    ----------
+    size
+        The image's side in pixels, or its [rows, columns].
+    mean_lumps
+        The mean number of lumps in the field.
+    lump_width
+        The SD of a lump, in pixels.
+    lump_magnitude
+        A lump's value at its centre, in the object's units.
+    offset
+        A uniform level under the lumps, in the object's units.
     """
 
     size: Size

@@ -114,6 +114,18 @@ class MultivariateNormal(NormalComponents):
 
     >>> MultivariateNormal(variables=["x1", "x2"], mean=[0, 0], covariance=[[1, 0], [0, 1]]).mean
     array([0., 0.])
+
+    Parameters
+    ----------
+    variables
+        The name of each quantity, such as the basis materials. For X-rays, their unit is mm × g/ml.
+    nonnegative
+        At most one variable that cannot be below zero. By default it is `water`, if there is one;
+        an empty list means none.
+    mean
+        The mean of each variable, in its own unit.
+    covariance
+        The variables' covariance matrix, in the products of their units.
     """
 
     mean: Annotated[Vector, may_vary]
@@ -124,7 +136,24 @@ class MultivariateNormal(NormalComponents):
 
 
 class GaussianMixture(NormalComponents):
-    """x ~ Σ_c weights[c] N(means[c], covariances[c]). A study file may give `file` instead."""
+    """x ~ Σ_c weights[c] N(means[c], covariances[c]). A study file may give `file` instead.
+
+    Parameters
+    ----------
+    variables
+        The name of each quantity, such as the basis materials. For X-rays, their unit is mm × g/ml.
+    nonnegative
+        At most one variable that cannot be below zero. By default it is `water`, if there is one;
+        an empty list means none.
+    weights
+        Each component's share of the population. They sum to 1.
+    means
+        A row for each component, with the mean of each variable in its own unit.
+    covariances
+        A covariance matrix for each component, in the products of the variables' units.
+    file
+        In a study file, a saved mixture that gives all of the above.
+    """
 
     also_accepts = ("file",)
 

@@ -20,6 +20,8 @@ from idealobs.models.space import QUANTITIES, Space
 
 
 class Signal(Entry):
+    """What H1 adds to the background. A subclass writes `add`."""
+
     kinds: ClassVar[tuple[str, ...]] = (QUANTITIES,)  # of the objects that it can be added to
 
     @abstractmethod
@@ -82,7 +84,13 @@ class FixedSignal(Signal):
 
 
 class KnownSignal(FixedSignal):
-    """A fixed amount of each named variable, such as `amounts={"iodine": 0.02}`."""
+    """A fixed amount of each named variable, such as `amounts={"iodine": 0.02}`.
+
+    Parameters
+    ----------
+    amounts
+        What is added to each variable, in its own unit. For X-rays that is mm × g/ml.
+    """
 
     amounts: Annotated[dict[str, Real], Field(min_length=1)]
 
@@ -100,7 +108,17 @@ class KnownSignal(FixedSignal):
 
 
 class NormalSignal(Signal):
-    """u ~ N(mean, sd²), added to one variable."""
+    """u ~ N(mean, sd²), added to one variable.
+
+    Parameters
+    ----------
+    variable
+        The name of the variable that it is added to.
+    mean
+        The mean amount, in that variable's unit.
+    sd
+        The SD of the amount, in that variable's unit.
+    """
 
     variable: str
     mean: Real
@@ -127,6 +145,15 @@ class Disk(Signal):
     """A ray through a disk of contrast material, at a uniformly random distance from its centre.
 
     u = concentration · diameter · √(1 − ρ²),  ρ ~ Uniform(0, 1),  in mm × g/ml.
+
+    Parameters
+    ----------
+    material
+        The contrast material, such as iodine.
+    diameter_mm
+        The disk's diameter, in mm.
+    concentration_mg_ml
+        The material's concentration in the disk, in mg/ml.
     """
 
     material: str

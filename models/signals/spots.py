@@ -84,7 +84,17 @@ class Spot(Signal):
 
 
 class GaussianSignal(Spot, FixedSignal):
-    """A Gaussian spot that is known exactly."""
+    """A Gaussian spot that is known exactly: magnitude · exp(−|r − center|² / (2 width²)).
+
+    Parameters
+    ----------
+    width
+        The spot's SD, in pixels.
+    magnitude
+        Its value at the centre, in the object's units. It may be negative.
+    center
+        Its [row, column], in pixels. Pixel m is centred at m + 0.5.
+    """
 
     width: Positive
     magnitude: Magnitude
@@ -102,8 +112,18 @@ class GaussianSignal(Spot, FixedSignal):
 class RandomSpot(Spot):
     """A Gaussian spot whose place, width and magnitude are each drawn evenly from a list.
 
-    The places are `centers`, or a grid of `spacing` pixels over the `region` [[top, left],
-    [bottom, right]].
+    Parameters
+    ----------
+    widths
+        The possible SDs, in pixels.
+    magnitudes
+        The possible values at the centre, in the object's units.
+    centers
+        The possible places, each as [row, column] in pixels.
+    region
+        In place of `centers`, the [[top, left], [bottom, right]] of a grid of places, in pixels.
+    spacing
+        The step of that grid, in pixels.
     """
 
     fixed = ("region", "spacing")

@@ -25,8 +25,18 @@ AMOUNTS = ("photons", "mas", "air_kerma_ugy", "dose_share")
 
 
 class Spectrum(Entry):
-    """The photons at each energy. With `bin_kev` they fill bins of that width, centred there, and
-    a detector's threshold can divide a bin."""
+    """The photons at each energy.
+
+    Parameters
+    ----------
+    energy_kev
+        The energies in keV, rising.
+    photons
+        The number of photons at each, on any scale.
+    bin_kev
+        The width in keV of the bins that they fill, centred on those energies. A detector's
+        threshold can then divide a bin. Without it, they are lines.
+    """
 
     energy_kev: Vector
     photons: Vector
@@ -105,10 +115,30 @@ def _whole_kilovolts(kvp: int, anode_angle_deg: float) -> np.ndarray:
 class Exposure(Entry):
     """A tube voltage or a given spectrum, its filters, and one measure of its amount.
 
-    `photons` is the ray's count in an air scan, and `air_kerma_ugy` the kerma at the isocentre.
-    Under a dose budget there is a `dose_share` instead, or none for an equal share of what is left.
-    `photons_per_mas_mm2` relates a given spectrum to `mas`: its fluence at 1 m, before the filters.
-    `thresholds_kev=[25, 50]` records the bins [25, 50) and [50, ∞) in place of one total.
+    Parameters
+    ----------
+    kvp
+        The voltage of a tungsten tube, in kV.
+    anode_angle_deg
+        The anode's angle, in degrees. It is 7 if it is left out.
+    spectrum
+        A spectrum in place of `kvp`.
+    photons_per_mas_mm2
+        For a given spectrum, its photons for each mAs and mm² at 1 m, before the filters. `mas`
+        needs it.
+    filters_mm
+        The thickness of each filter material, in mm.
+    photons
+        The ray's count in an air scan.
+    mas
+        The tube's charge, in mAs.
+    air_kerma_ugy
+        The air kerma at the isocentre, in µGy.
+    dose_share
+        The exposure's share of a dose budget. Exposures with none share what is left equally.
+    thresholds_kev
+        A photon counter's thresholds in keV. [25, 50] records the bins [25, 50) and [50, ∞) in
+        place of one total.
     """
 
     kvp: Annotated[float, Field(ge=KVP_RANGE[0], le=KVP_RANGE[1]), may_vary] | None = None
