@@ -32,7 +32,8 @@ def test_the_generated_pages_are_current():
 def test_every_public_name_explains_itself_and_its_keys(layer):
     package = import_module(f"idealobs.{layer}")
     for name in package.__all__:
-        assert (public := getattr(package, name)).__doc__, name
+        public = getattr(package, name)
+        assert public.__doc__, name
         fields = getattr(public, "model_fields", {})
         for key, field in fields.items():
             explained = generate.meanings(public).keys() & {key, field.alias}
