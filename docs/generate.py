@@ -19,7 +19,7 @@ import numpy as np
 from idealobs.models import Dose, Task, may_vary
 from idealobs.models._core.parameters import Entry
 from idealobs.models.zoo import ZOO, entry_class, registered
-from idealobs.observers.base import Method
+from idealobs.observers.base import DATA, Method
 from idealobs.observers.catalogue import fitting_method, observer_named
 from idealobs.observers.learned.training import Training
 
@@ -56,8 +56,8 @@ Each row was found by trying a small example of every model; systems have their 
 `random-spot` can be located, and any random signal's amount estimated. Other parameters can change
 a row: the needs of each method, below, decide.
 
-| objects | signal or task | systems | method of `ideal` | other observers include |
-|---|---|---|---|---|
+| objects | signal or task | systems | method of `ideal` | others that see only the data | ceilings |
+|---|---|---|---|---|---|
 {}
 
 ## Observers
@@ -78,8 +78,8 @@ def names(values: Any) -> str:
     return ", ".join(f"`{value}`" for value in values)
 
 
-def combinations() -> Iterator[tuple[str, str, str, str, str]]:
-    """Every object, signal and system that fit together, with what can observe them."""
+def combinations() -> Iterator[tuple[tuple[str, str, str], Task, Any]]:
+    """Every object, signal and system that fit together: their labels, task and bound system."""
     sys.path.append(str(DOCS.parent / "tests"))
     from zoo_examples import VARIABLES, example
 
@@ -101,16 +101,20 @@ def combinations() -> Iterator[tuple[str, str, str, str, str]]:
             )
             for label, system in systems.items():
                 with suppress(ValueError):
-                    bound = task.bind(system)
-                    ideal = fitting_method("ideal", task, bound)
-                    others = names(k for k in COMMON if fitting_method(k, task, bound))
-                    if ideal or others:
-                        what = f"`{signal}`" if signal else "two classes"
-                        yield f"`{name}`", what, label, ideal.name if ideal else "none", others
+                    what = f"`{signal}`" if signal else "two classes"
+                    yield (f"`{name}`", what, label), task, task.bind(system)
+
+
+def observed(task: Task, system: Any) -> tuple[str, str, str]:
+    """The method of `ideal`, the others that see only the data, and those that see more."""
+    ideal = fitting_method("ideal", task, system)
+    fitting = [name for name in COMMON if fitting_method(name, task, system)]
+    real = [name for name in fitting if observer_named(name).sees == DATA]
+    return ideal.name if ideal else "none", names(real), names(k for k in fitting if k not in real)
 
 
 def zoo_page() -> str:
-    rows = list(combinations())
+    rows = [(*labels, *observed(task, system)) for labels, task, system in combinations()]
     for column in 0, 2, 1:  # rows that differ in one column become one
         merged = defaultdict(list)
         for cells in rows:

@@ -27,7 +27,7 @@ def _in_parts(apply: Callable[[Any, np.ndarray], np.ndarray]) -> Callable[..., n
     """The Fourier transforms of a whole stack would take many times its memory."""
 
     def in_turn(self: TaskEnsemble, images: np.ndarray) -> np.ndarray:
-        if images.ndim < 3:
+        if images.ndim == len(self.shape):
             return apply(self, images)
         parts = blocks(len(images), 2 * images[0].size)
         return np.concatenate([apply(self, images[part]) for part in parts])
