@@ -231,6 +231,7 @@ class Study(Entry):
                 k: v for k, v in table(own).items() if k not in SHARED or k in own.model_fields_set
             }
             for name, own in self.observer.items()
+            if name in self.observers
         }
         return {
             **self.model_dump(mode="json", include=set(SETTINGS), exclude_none=True),

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from idealobs.models.signals.spots import GaussianSignal
 from idealobs.models.task import Task
-from idealobs.observers.base import Observer, Scorer
+from idealobs.observers.base import Method, Need, Observer, Scorer
 from idealobs.observers.linear import templates as linear
 from idealobs.observers.linear.channelized import Channelized
 from idealobs.observers.linear.exact_moments import has_moments
@@ -20,15 +20,30 @@ from idealobs.observers.linear.simulated_moments import (
 from idealobs.observers.needs import IMAGES, SPOT
 from idealobs.observers.sources import Simulation, Source
 
+STRUCTURE = Need.of_model(
+    "a spot, seen through a blur or in one Gaussian field with Gaussian noise", has_moments
+)
+TRAINED = (
+    "estimates its means and covariance from training cases, none of them among the cases, so its "
+    "AUC can be a little below the one with exact moments. More `training_cases` narrow the gap."
+)
+
 
 class Linear(Observer):
     method = "linear template"
 
     training_cases: Annotated[int, Field(ge=FEWEST_CASES, le=1_000_000)] | None = None
 
+    @property
+    def methods(self) -> tuple[Method, ...]:
+        return (
+            Method(self.method, (*self.needs, STRUCTURE), self.fit),
+            Method(f"{self.method}, trained", self.needs, self.fit, note=TRAINED),
+        )
+
     def check(self, source: Source) -> None:
         super().check(source)
-        if source.has_model and not has_moments(source.task, source.system):
+        if source.has_model and not STRUCTURE.met(source):
             training_cases(source.shape, self.training_cases)
 
     def moments(self, source: Source) -> Moments:
@@ -121,7 +136,7 @@ class ScanningHotelling(Linear):
 
     def fit(self, source: Simulation) -> Scorer:
         task, spots = source.task, source.task.signal_support()
-        if has_moments(task, source.system):
+        if STRUCTURE.met(source):
             scene = source.scene
             return lambda cases: linear.scanning_scores(scene.scan(cases.data))
         # With one fixed spot, the covariance has none of the signal's own variation.

@@ -121,16 +121,25 @@ class SampleMoments(Moments):
     def solve_with(self, images: np.ndarray, ridges: Any) -> np.ndarray:
         """For a stack of images and one ridge, or one image and several. A ridge adds that multiple
         of the mean variance to every scaled measurement."""
-        (variances, axes), scaled = self._modes, flat(images * self.scale)
+        return self._solve(images, *self._ridged(ridges))
+
+    def _ridged(self, ridges: Any) -> tuple[np.ndarray, np.ndarray]:
+        variances = self._modes[0]
         floors = np.reshape(ridges, (-1, 1)) * (variances.sum() or 1) / self.signal.size
-        floors += self.noise is not None
+        return variances + floors, floors
+
+    def _solve(self, images: np.ndarray, totals: np.ndarray, floors: np.ndarray) -> np.ndarray:
+        """With the modes' variances replaced by `totals`, and `floors` in all other directions."""
+        (variances, axes), scaled = self._modes, flat(images * self.scale)
+        noise = self.noise is not None
         if self.count > self.signal.size:
-            solved = scaled @ axes / (variances + floors) @ axes.T
+            solved = scaled @ axes / (totals + noise) @ axes.T
         else:  # by Woodbury's identity
+            gains = (totals - floors) / np.maximum(variances, 1e-300) / (totals + noise)
             overlaps = np.hstack([scaled @ rows.T for rows in self._root(self.scale)])
-            weights, solved = overlaps @ axes / (variances + floors) @ axes.T, scaled + 0 * floors
+            weights, solved = overlaps @ axes * gains @ axes.T, scaled + 0 * floors
             for rows in self._root(self.scale):
                 solved -= weights[:, : len(rows)] @ rows
                 weights = weights[:, len(rows) :]
-            solved /= floors
+            solved /= floors + noise
         return solved.reshape(-1, *self.shape) * self.scale

@@ -3,7 +3,7 @@
 Each background is measured with and without its signal and under the same noise, so neither blurs
 the difference of the means. Where the noise law is known, no noise is drawn at all: the covariance
 is that of the noise-free measurements, plus the law's variance. A fifth of the cases is held out,
-to choose the ridge and to scale the ratings.
+to choose how far the covariance is trusted and to scale the ratings.
 """
 
 from collections.abc import Iterator
@@ -28,17 +28,18 @@ from idealobs.observers.linear.sample_moments import SampleMoments, blocks
 FEWEST_CASES, USUAL_CASES = 200, 20_000
 USUAL_VALUES, MAX_VALUES = 2**26, 2**28  # of the training cases' data
 FULL_PRECISION = 2**23  # more values than this are kept in float32
-USUAL_RANK = 2400  # of the matrix that is diagonalised, which takes a second or two
+USUAL_RANK, NOISY_RANK = 2400, 4096  # of the matrix that is diagonalised
 HELD_OUT = 0.2
 RIDGES = np.geomspace(1e-12, 100, 29)
 SPOT_CASES = 2048  # that are measured, over all the spots
 PURPOSE = "moments"
 
 
-def training_cases(shape: tuple[int, ...], asked: int | None) -> int:
-    """As many as asked, or else as many as take a few seconds."""
-    size = prod(shape)
-    most = USUAL_CASES if size <= USUAL_RANK else int(USUAL_RANK / (1 - HELD_OUT))
+def training_cases(shape: tuple[int, ...], asked: int | None, noisy: bool = False) -> int:
+    """As many as asked, or else as many as take some seconds. Noisy cases teach less, so there
+    are more of them."""
+    size, rank = prod(shape), NOISY_RANK if noisy else USUAL_RANK
+    most = USUAL_CASES if size <= rank else int(rank / (1 - HELD_OUT))
     cases = asked or int(np.clip(USUAL_VALUES // size, FEWEST_CASES, most))
     if cases * size > MAX_VALUES:
         raise ValueError(
@@ -53,7 +54,7 @@ class SimulatedMoments(SampleMoments):
         self.task, self.system, self.seed = task, system, seed
         self._measure = Measurer(task, system)
         self._simulator = Simulator(task, [], seed, PURPOSE)
-        cases = training_cases(system.shape, cases)
+        cases = training_cases(system.shape, cases, noisy=self._measure.law is None)
         cut = cases - int(HELD_OUT * cases)
         trained, self._held_out = self._sample(0, cut), self._sample(cut, cases)
         super().__init__(trained.stacks, trained.noise)
@@ -109,12 +110,32 @@ class SimulatedMoments(SampleMoments):
         sample.signal /= count
         return sample
 
-    def solve_each(self, images: np.ndarray) -> np.ndarray:
-        if self.ridge is None:
-            templates, test = self.solve_with(self.signal[None], RIDGES), self.held_out
+    @cached_property
+    def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        """The best, on the held-out cases, of two kinds of estimate: all the modes with a ridge,
+        and the strongest modes with the rest made equal."""
+        variances, size = self._modes[0], self.signal.size  # they rise
+        flattened = len(variances) - np.unique(np.geomspace(1, len(variances), 24).astype(int))[:-1]
+        rest = np.cumsum(variances)[flattened - 1] / (size - len(variances) + flattened)
+        rest = np.maximum(rest[:, None], self._ridged(RIDGES[0])[1])
+        spiked = np.where(np.arange(len(variances)) < flattened[:, None], 0, variances)
+        totals, floors = map(np.vstack, zip(self._ridged(RIDGES), (np.maximum(spiked, rest), rest), strict=True))
+        merit, test = np.zeros(len(floors)), self.held_out
+        for part in blocks(len(floors), size // 4 + 1):
+            templates = self._solve(self.signal[None], totals[part], floors[part])
             spread = np.sqrt(test.variances(templates)) + 1e-300
-            self.ridge = RIDGES[np.argmax(flat(templates) @ test.signal.ravel() / spread)]
-        return super().solve_each(images)
+            merit[part] = flat(templates) @ test.signal.ravel() / spread
+        return totals[None, merit.argmax()], floors[None, merit.argmax()]
+
+    def solve_each(self, images: np.ndarray) -> np.ndarray:
+        return self._solve(images, *self._spectrum)
+
+    def between(self, templates: np.ndarray) -> np.ndarray:
+        """Channels that were made from the noisy cases would look quieter in them than they are."""
+        overfitted = self.noise is None and self.count < 10 * self.signal.size
+        if overfitted and self.held_out.count >= 20 * len(templates):
+            return self.held_out.between(templates)
+        return super().between(templates)
 
     def examples(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Each case serves in both classes, so noise does not blur their difference."""

@@ -13,7 +13,7 @@ from idealobs.models._core.checks import BadValue, checked_rows
 from idealobs.models._core.parameters import unknown
 from idealobs.models.space import QUANTITIES
 from idealobs.observers.base import BACKGROUND, OBJECTS, Observer
-from idealobs.observers.catalogue import choose_method
+from idealobs.observers.catalogue import choose_method, fitting_method
 from idealobs.observers.fit_checks.plausibility import Impossible, Plausibility, Rate
 from idealobs.observers.sources import Simulation
 from idealobs.studies.chunks import chunk_size
@@ -86,7 +86,7 @@ def score_file(
 
 def _only_if_possible(study: Study, source: Simulation, observer: Observer, rate: Rate) -> Rate:
     exact = None
-    if study.task.h0.space.kind == QUANTITIES:
+    if study.task.h0.space.kind == QUANTITIES and fitting_method("ideal", study.task, source.system):
         exact = rate if observer.exact else study.prepared("ideal", source)
     plausibility = Plausibility(study.task, source.system, exact)
 

@@ -160,7 +160,10 @@ class StudyBuilder:
             settings["channels"] = self._entry("channels", "channels", values["channels"])
         if "observer" in values:
             settings["observer"] = self._observers(values["observer"])
-        return Study(task=task, systems=systems, name=self.name, **settings)
+        study = Study(task=task, systems=systems, name=self.name, **settings)
+        for name in study.observer.keys() - set(study.observers):
+            raise ValueError(f"[observer.{name}] is not used; add {name!r} to the list `observers`")
+        return study
 
     def _observers(self, tables: Any) -> dict[str, Any]:
         """A table's name is its model, unless it states another."""

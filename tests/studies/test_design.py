@@ -246,7 +246,7 @@ def test_the_matching_dose_gives_the_same_auc_on_other_cases(dual_energy):
         ("run", "filters_mm = { Al = 2.5 }", "photons = 1e6", "only one of photons and dose_share"),
         ("run", "[dose] ", "[does] ", "did you mean 'dose'"),
         ("run", "start = 80,", "strat = 80,", "exposures.1.kvp: unknown key 'strat'"),
-        ("run", '"energy-integrating"', '"integrating"', "'photon-counting', 'energy-integrating'"),
+        ("run", '"energy-integrating"', '"integrating"', "did you mean 'energy-integrating'"),
         ("optimize", "start = 80,", "start = 60,", "low_kvp: the start must lie within"),
         ("optimize", "_ml = 1", "_ml = { start = 1, from = 1, to = 2 }", "only a system can be"),
     ],
