@@ -39,7 +39,19 @@ class Match(NamedTuple):
 
 
 def matching_dose(study: Study, system: str, target: str, client: Any = None) -> Match:
-    """The dose at which `system` has the ideal AUC that `target` has at its own."""
+    """The dose at which `system` has the ideal AUC that `target` has at its own.
+
+    Parameters
+    ----------
+    study
+        The study that has both systems.
+    system
+        The name of the system whose dose is changed.
+    target
+        The name of the system to match.
+    client
+        A Dask `Client` whose workers rate the cases, or a `Runner`. By default, this process does.
+    """
     for name in system, target:
         if name not in study.systems:
             raise unknown("system", name, study.systems)

@@ -25,7 +25,14 @@ def run_study(study: Study, client: Any = None) -> xr.DataTree:
     """Every observer's `log_lr` and `error` along (result, reader, case), and the `truth`.
 
     A result is one system and observer: `results.to_dataset().sel(system="80+120")`. A reader is
-    one repeat of a random method. With a Dask `client`, its workers rate the cases.
+    one repeat of a random method.
+
+    Parameters
+    ----------
+    study
+        What to run.
+    client
+        A Dask `Client` whose workers rate the cases, or a `Runner`. By default, this process does.
     """
     study.check()
     on, own = runner(client), 1 / (1 + study.task.refit_count)

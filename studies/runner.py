@@ -18,8 +18,17 @@ type Job = tuple[Work, Span]
 
 @dataclass(frozen=True)
 class Runner:
-    """`client` is a Dask `Client`; without one the work is done in this process. Chunks in the
-    folder `saved` are not rated again. `progress` is told what fraction of the work is done."""
+    """Where a study's chunks are rated and kept.
+
+    Parameters
+    ----------
+    client
+        A Dask `Client`; without one the work is done in this process.
+    saved
+        A folder of finished chunks, which are not rated again.
+    progress
+        A function that is told what fraction of the work is done.
+    """
 
     client: Any = None
     saved: Path | None = None

@@ -41,11 +41,18 @@ class _Trial(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """`build(**point)` gives the study, and `ranges` each number's (start, low, high).
+    """The search for the system with the best ideal observer.
 
     The numbers must change one system and nothing else. A quasi-random scan picks where SciPy's
     COBYQA starts. Every trial has the same random numbers and is judged by `expected_auc`, so the
     objective is smooth. If the task has a goal, that is its LROC or EROC area.
+
+    Parameters
+    ----------
+    build
+        The function that gives the study at a point, as `build(**point)`.
+    ranges
+        Each number's (start, low, high), by name, in the unit that `build` takes.
     """
 
     build: Callable[..., Study]

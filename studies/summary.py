@@ -34,6 +34,11 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
     several readers it is their mean. `over_tolerance` counts the ratings whose
     error is above the tolerance, and `auc_shift_bound` is the most that the AUC would move if each
     of them were wrong by twice its error.
+
+    Parameters
+    ----------
+    results
+        What `run_study` or `read_results` gave.
     """
     data, axes, rows = results.to_dataset(), swept(results), []
     truth, log_lrs, errors = (data[name].values for name in ("truth", "log_lr", "error"))
@@ -99,6 +104,13 @@ def differences(results: xr.DataTree, observer: str = "ideal") -> pd.DataFrame:
     several readers it is Obuchowski and Rockette's, and `z` is then Student's t.
     `low` and `high` bound the difference's 95% interval. `p_holm` is corrected for the number of
     pairs by Holm's method.
+
+    Parameters
+    ----------
+    results
+        What `run_study` or `read_results` gave.
+    observer
+        The name of the observer.
     """
     data = results.to_dataset()
     return _tests(data, "system", combinations(np.flatnonzero(data["observer"] == observer), 2))
@@ -107,7 +119,17 @@ def differences(results: xr.DataTree, observer: str = "ideal") -> pd.DataFrame:
 def observer_differences(
     results: xr.DataTree, system: str, observer: str = "ideal"
 ) -> pd.DataFrame:
-    """The same for one observer against each of the others, on one system."""
+    """The paired tests of one observer against each of the others, as in `differences`.
+
+    Parameters
+    ----------
+    results
+        What `run_study` or `read_results` gave.
+    system
+        The name of the system.
+    observer
+        The name of that one observer.
+    """
     data = results.to_dataset()
     own, named = data["system"].values == system, data["observer"].values == observer
     pairs = [(a, b) for a in np.flatnonzero(own & named) for b in np.flatnonzero(own & ~named)]

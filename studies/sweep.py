@@ -36,10 +36,17 @@ type Place = tuple[int, int]  # a result and a point
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """`build(**point)` gives the study at one point, and `axes` the values of each of its numbers.
+    """A study at every point of a grid.
 
     Let `build` reuse one `Task` if the task does not change: then the objects are drawn once, and
     an observer that the numbers do not affect is scored once.
+
+    Parameters
+    ----------
+    build
+        The function that gives the study at a point, as `build(**point)`.
+    axes
+        The values of each number, by name, in the unit that `build` takes.
     """
 
     build: Callable[..., Study]

@@ -67,9 +67,20 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stacks:
-    """Each class's images as (image, region, row, column), and which of them train and test.
+    """Two stacks of images, divided into those that train an observer and those that test it.
 
     Make one with `Stacks.split`, and give it to an observer with `test`.
+
+    Parameters
+    ----------
+    images
+        Each class's images, as (image, region, row, column).
+    folds
+        For each round of testing, the images that test and those that do not train.
+    neighbours
+        How far the images of a stack correlate.
+    has_regions
+        Whether they were cropped about the signal.
     """
 
     images: list[np.ndarray]

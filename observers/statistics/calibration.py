@@ -24,6 +24,13 @@ def calibration_slope(log_lr: ArrayLike | xr.Dataset, truth: ArrayLike) -> Calib
 
     A true log LR has slope 1 and intercept 0. That is necessary and not sufficient: the exact ratio
     of half the data passes too. All values are NaN if the classes do not overlap.
+
+    Parameters
+    ----------
+    log_lr
+        Each case's log likelihood ratio, or an observer's result.
+    truth
+        0 or 1 for each case: its class.
     """
     values, present = labelled(log_lr, truth)
     prior_odds = np.log(present.sum() / (~present).sum())

@@ -21,6 +21,13 @@ def consistency_checks(log_lr: ArrayLike | xr.Dataset, truth: ArrayLike) -> xr.D
     - `m0` (beta), the mean of Λ^β under H0, is convex and is 1 at β = 0 and at β = 1.
     - `moment_gap` (cases), ⟨Λ⟩₁ − var₀(Λ) over the first so many cases of each class, tends to 1.
     - The AUC lies from `auc_lower` to `auc_upper`, which follow from `g0` = −4 ln M₀(½).
+
+    Parameters
+    ----------
+    log_lr
+        Each case's log likelihood ratio, or an observer's result.
+    truth
+        0 or 1 for each case: its class.
     """
     values, present = labelled(log_lr, truth)
     absent_values, present_values = (np.clip(values[k], -1e4, 1e4) for k in (~present, present))

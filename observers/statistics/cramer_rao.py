@@ -16,11 +16,21 @@ SINGULAR = 1e-13
 
 
 def cramer_rao(task: Task, system: System, x: ArrayLike | None = None) -> xr.DataArray:
-    """The least SD of an unbiased estimate of each variable, with all the others unknown.
+    """The least SD of an unbiased estimate of each variable, in its own unit, with all the others
+    unknown.
 
-    It is taken at the object `x`, by default the median of H0 in each variable. It is infinite
-    where the measurements cannot separate a variable from the others, and NaN unless the noise is
-    normal or Poisson. The attribute `target` names the variable that differs most between classes.
+    It is infinite where the measurements cannot separate a variable from the others, and NaN unless
+    the noise is normal or Poisson. The attribute `target` names the variable that differs most
+    between classes.
+
+    Parameters
+    ----------
+    task
+        A task on a few named quantities.
+    system
+        The imaging system.
+    x
+        The object at which it is taken; by default, the median of H0 in each variable.
     """
     if task.h0.space.kind != QUANTITIES:
         raise ValueError(f"the Cramér-Rao bound is for objects that are {QUANTITIES}")

@@ -10,7 +10,17 @@ from idealobs.observers.statistics.roc import interval, tested
 
 @dataclass(frozen=True)
 class Estimate:
-    """An AUC or a difference of two, its variance, and that variance's degrees of freedom."""
+    """An estimate with its uncertainty.
+
+    Parameters
+    ----------
+    value
+        An AUC, or a difference of two.
+    variance
+        The square of its standard error.
+    df
+        The degrees of freedom of that variance.
+    """
 
     value: float
     variance: float

@@ -45,10 +45,18 @@ class _Imrmc(Estimate):
 def one_shot(
     ratings: Iterable[Any], truth: ArrayLike, minus: Iterable[Any] | None = None
 ) -> OneShot:
-    """`ratings` is (reader, case), with NaN where a reader did not rate a case. With `minus`, a
-    second modality's ratings in the same layout, the result is for the difference.
+    """The readers' mean AUC, and the one-shot estimate of its variance over readers and cases.
 
     A modality with one reader has only the variance over cases.
+
+    Parameters
+    ----------
+    ratings
+        As (reader, case), with NaN where a reader did not rate a case.
+    truth
+        0 or 1 for each case: its class.
+    minus
+        A second modality's ratings in the same layout. The result is then for the difference.
     """
     moments = _moments(ratings, truth, minus)
     return moments.one_shot(*range(len(moments.means)))
@@ -58,7 +66,17 @@ def one_shot_test(
     ratings: Iterable[Any], truth: ArrayLike, minus: Iterable[Any] | None = None
 ) -> Estimate:
     """`one_shot` with iMRMC's t test. Where the variance is not positive, or with missing readers
-    too large to be possible, Obuchowski and Rockette's takes its place."""
+    too large to be possible, Obuchowski and Rockette's takes its place.
+
+    Parameters
+    ----------
+    ratings
+        As (reader, case), with NaN where a reader did not rate a case.
+    truth
+        0 or 1 for each case: its class.
+    minus
+        A second modality's ratings in the same layout. The result is then for the difference.
+    """
     moments = _moments(ratings, truth, minus)
     return moments.test(*range(len(moments.means)))
 

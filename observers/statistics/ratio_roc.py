@@ -94,9 +94,16 @@ class RatioRoc(Roc):
 def ratio_roc(
     log_lr: ArrayLike | xr.Dataset, truth: ArrayLike, joint_rating: ArrayLike | None = None
 ) -> RatioRoc:
-    """For true log likelihood ratios of cases that were drawn at random from each class.
+    """The ROC curve that follows from the likelihood ratios themselves.
 
-    With the ideal observer's `joint_rating`, it is the EROC or LROC curve.
+    Parameters
+    ----------
+    log_lr
+        True log likelihood ratios of cases that were drawn at random from each class.
+    truth
+        0 or 1 for each case: its class.
+    joint_rating
+        The ideal observer's rating of detection with estimation, for the EROC or LROC curve.
     """
     values, present = labelled(log_lr, truth)
     counts = np.bincount(present)
@@ -132,6 +139,13 @@ def expected_auc(log_lr: ArrayLike, joint_rating: ArrayLike | None = None) -> fl
     """`ratio_roc`'s area, from equally many cases of each class, without their truth.
 
     It is continuous in the ratios, so it is what a search maximises.
+
+    Parameters
+    ----------
+    log_lr
+        True log likelihood ratios.
+    joint_rating
+        The ideal observer's rating of detection with estimation, for the EROC or LROC curve.
     """
     return _Weighted.of(log_lr, joint_rating).area
 

@@ -24,16 +24,26 @@ ROUNDING = 1e-13  # of a difference's variance, as a share of the two AUCs' vari
 
 @dataclass(frozen=True, eq=False)
 class ReaderStudy:
-    """`aucs` is (modality, reader), with NaN where a reader has none. Modalities count from 0.
+    """The AUCs of several readers, and their covariances over the cases. Modalities count from 0.
 
-    The AUCs' covariances over the cases are in `within`, for each reader with that same reader, as
-    (reader, modality, modality), and in `overall`, summed over every two readers.
+    Parameters
+    ----------
+    aucs
+        As (modality, reader), with NaN where a reader has none.
+    within
+        Each reader's covariances with that same reader, as (reader, modality, modality).
+    overall
+        The covariances summed over every two readers, as (modality, modality).
+    case_df
+        The cases' degrees of freedom, as (modality, reader); finite only for clusters.
+    cases
+        The number of cases.
     """
 
     aucs: np.ndarray
     within: np.ndarray
     overall: np.ndarray
-    case_df: np.ndarray  # (modality, reader); finite only for clusters
+    case_df: np.ndarray
     cases: int
 
     @classmethod

@@ -15,7 +15,21 @@ SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 @dataclass(frozen=True, eq=False)
 class Roc:
-    """A case's placement is the share of the other class against which it is ranked correctly."""
+    """An empirical ROC curve, as `roc` gives it.
+
+    Parameters
+    ----------
+    auc
+        The area under it.
+    se
+        DeLong's standard error of the area.
+    placements
+        For each class, the share of the other against which each case is ranked correctly.
+    sorted_ratings
+        Each class's ratings, in rising order.
+    sorted_utility
+        For an EROC or LROC curve, the utilities of H1's cases in that order.
+    """
 
     auc: float
     se: float
@@ -47,7 +61,19 @@ class Roc:
 
 
 class Difference(NamedTuple):
-    """A difference of AUCs, its standard error, and the two-sided test that it is zero."""
+    """The two-sided test that two AUCs are equal.
+
+    Parameters
+    ----------
+    difference
+        The first AUC less the second.
+    se
+        Its standard error.
+    z
+        The difference in standard errors.
+    p
+        The chance of one as large, if the true difference is zero.
+    """
 
     difference: float
     se: float
@@ -56,13 +82,20 @@ class Difference(NamedTuple):
 
 
 def roc(ratings: ArrayLike | xr.Dataset, truth: ArrayLike, utility: ArrayLike | None = None) -> Roc:
-    """Higher ratings speak for H1. `ratings` may be an observer's result.
-
-    With each case's `utility`, a true positive counts only that much: this is then the EROC curve
-    and its area, or the LROC curve if the utility says whether the signal was found.
+    """The empirical ROC curve and its area.
 
     >>> roc([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1]).auc
     0.75
+
+    Parameters
+    ----------
+    ratings
+        One for each case, higher for H1, or an observer's result.
+    truth
+        0 or 1 for each case: its class.
+    utility
+        How much each true positive counts, from 0 to 1. This gives the EROC curve, or the LROC
+        curve if it says whether the signal was found.
     """
     values, present = labelled(ratings, truth)
     classes = values[~present], values[present]
@@ -92,7 +125,13 @@ def _worth_from(count: int, sorted_utility: np.ndarray | None) -> np.ndarray:
 
 
 def compare(first: Roc, second: Roc) -> Difference:
-    """DeLong's paired test of `first` − `second`. Both must rate the same cases, in one order."""
+    """DeLong's paired test of `first` − `second`.
+
+    Parameters
+    ----------
+    first, second
+        The curves of two sets of ratings of the same cases, in one order.
+    """
     if [len(p) for p in first.placements] != [len(p) for p in second.placements]:
         raise ValueError("a paired test needs both observers' ratings of the same cases")
     se = standard_error(*(a - b for a, b in zip(first.placements, second.placements, strict=True)))

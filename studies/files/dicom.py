@@ -23,6 +23,15 @@ type Place = tuple[str, tuple[float, ...], int]  # a slice's patient, (z, y, x) 
 
 
 def read_ct_image(path: Path | str, patient: int = 0) -> CtImage:
+    """One axial CT slice, in HU.
+
+    Parameters
+    ----------
+    path
+        A DICOM file.
+    patient
+        A number that the slices of one patient share.
+    """
     with place(path):
         if Path(path).is_dir():
             raise ValueError('this is a folder; for that, use model = "ct-series"')
@@ -40,7 +49,13 @@ def read_ct_image(path: Path | str, patient: int = 0) -> CtImage:
 
 def read_ct_series(folder: Path | str) -> tuple[CtImage, ...]:
     """The axial CT slices in a folder and those below it. Anything else there is passed over, and
-    each image's `files` says how much, and why."""
+    each image's `files` says how much, and why.
+
+    Parameters
+    ----------
+    folder
+        Where the DICOM files are.
+    """
     found = Folder(Path(folder))
     found.drop_repeats()
     places = {
@@ -52,7 +67,13 @@ def read_ct_series(folder: Path | str) -> tuple[CtImage, ...]:
 
 
 def read_ct_pairs(low: Path | str, high: Path | str) -> list[tuple[CtImage, ...]]:
-    """The slices of two files or folders, matched by patient and position."""
+    """The slices of two files or folders, matched by patient and position.
+
+    Parameters
+    ----------
+    low, high
+        The DICOM file or folder of each energy.
+    """
     folders, sides = [], []
     for folder in low, high:
         folders.append(found := Folder(Path(folder)))

@@ -56,6 +56,17 @@ def run_into(
     Chunks are saved as they finish, so the same call carries on after any interruption. Nothing is
     replaced until all the outputs are complete. A job that cannot be shown to be the one that made
     the folder's results is computed again; if those differ, they are kept in `earlier-N`.
+
+    Parameters
+    ----------
+    job
+        What to run.
+    folder
+        Where the outputs go; by default, a folder in `results` that is named after the study.
+    overwrite
+        Whether another study's results there may be replaced.
+    client
+        A Dask `Client` whose workers rate the cases, or a `Runner`. By default, this process does.
     """
     study = job if isinstance(job, Study) else job.first
     study.check()

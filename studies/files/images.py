@@ -20,8 +20,14 @@ NARROWEST_PICTURE = 16  # an array at least this large, with 3 or 4 columns, is 
 
 
 def read_stack(path: Path | str) -> np.ndarray:
-    """(image, row, column), from one file, or from a folder's images in the order of their
-    names."""
+    """A stack of images, as (image, row, column).
+
+    Parameters
+    ----------
+    path
+        An .npy, TIFF, MetaImage, NIfTI or DICOM file, or a folder, whose images are taken in the
+        order of their names.
+    """
     path = Path(path)
     if not path.is_dir():
         return _read_file(path)

@@ -9,6 +9,13 @@ from idealobs.studies.files.text import read_text
 
 
 def read_mixture(path: Path | str) -> GaussianMixture:
+    """A saved Gaussian mixture.
+
+    Parameters
+    ----------
+    path
+        A JSON file with the keys `variables`, `weights`, `means` and `covariances`.
+    """
     with place(path):
         try:
             values = json.loads(read_text(Path(path)))
@@ -18,6 +25,15 @@ def read_mixture(path: Path | str) -> GaussianMixture:
 
 
 def write_mixture(mixture: GaussianMixture, path: Path | str) -> None:
+    """Save a Gaussian mixture, for `read_mixture` or a study file.
+
+    Parameters
+    ----------
+    mixture
+        The population.
+    path
+        The JSON file to write.
+    """
     values = mixture.model_dump(mode="json", exclude_none=True)
     lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in values.items())
     Path(path).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")

@@ -42,9 +42,24 @@ def read_ratings(
     cluster: str | None = None,
     score: Sequence[str] = (),
 ) -> Ratings:
-    """`positive` is the value of the truth that marks H1. The others each give a column, by name
-    or number, where its own name does not say what it is. Rows with one value of `cluster` are not
-    independent; `"none"` says that all are."""
+    """The ratings in a table. A column is given by name or number, and only where its own name does
+    not say what it is.
+
+    Parameters
+    ----------
+    path
+        A text table or a workbook.
+    truth
+        The column of each case's class.
+    positive
+        The value of the truth that marks H1.
+    reader, modality, case
+        The columns that say who rated, by what means, and which case.
+    cluster
+        A column whose equal values mark rows that are not independent; `"none"` says that all are.
+    score
+        The columns of ratings.
+    """
     roles = {"truth": truth, "reader": reader, "modality": modality, "case": case}
     given: dict[str, Sequence[str]] = {
         role: [] if name is None else [name]

@@ -33,7 +33,13 @@ def open_results(path: Path) -> xr.DataTree:
 
 
 def read_results(path: Path | str) -> xr.DataTree:
-    """A `results.nc`, or the one in a folder."""
+    """The results of a run, a sweep or a search.
+
+    Parameters
+    ----------
+    path
+        A `results.nc`, or the folder that holds one.
+    """
     path = Path(path)
     with open_results(path / RESULTS if path.is_dir() else path) as results:
         return results.load()

@@ -39,6 +39,13 @@ class Understood(NamedTuple):
 
 
 def read_spectrum(path: Path | str) -> Spectrum:
+    """An X-ray spectrum, as photons in each bin of energy in keV.
+
+    Parameters
+    ----------
+    path
+        A table of energies and photons, or a spectrum program's own file.
+    """
     return understand_spectrum(path).spectrum
 
 

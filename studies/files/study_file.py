@@ -52,10 +52,17 @@ BUILT_IN = "builtin:"
 
 
 class StudyFile:
-    """A study file, or a built-in study by name. `settings` replace the file's own.
+    """A study file, with any numbers that it sweeps or optimises.
 
     The files that it names are read once, and its population is fitted once, however many of its
     points are built.
+
+    Parameters
+    ----------
+    source
+        A TOML file, or the name of a built-in study.
+    **settings
+        Keys such as `cases` or `seed`, which replace the file's own.
     """
 
     def __init__(self, source: Path | str, **settings: Any) -> None:
@@ -102,7 +109,13 @@ class StudyFile:
 
 
 def read_study(source: Path | str) -> Study:
-    """A study file, or the name of a built-in study."""
+    """The study that a file states.
+
+    Parameters
+    ----------
+    source
+        A TOML file, or the name of a built-in study.
+    """
     return StudyFile(source).study()
 
 

@@ -63,8 +63,14 @@ def by_energy(table: Table) -> Columns:
 
 
 def read_attenuation(path: Path | str) -> Attenuation:
-    """The energy, and a column named for each material, in 1/mm per g/ml or, if the header says
-    so, in cm²/g."""
+    """A table of attenuation coefficients.
+
+    Parameters
+    ----------
+    path
+        A table with the energy in keV, and a column named for each material, in 1/mm per g/ml or,
+        if the header says so, in cm²/g.
+    """
     with place(path), np.errstate(all="ignore"):
         table = by_energy(read_table(Path(path)))
         names = [BRACKETED_UNIT.sub("", name).strip() for name in table.names]
@@ -81,7 +87,14 @@ def _in_cm(heading: str) -> bool:
 
 
 def read_response(path: Path | str) -> Response:
-    """Incident energies in keV down the first column, and recorded ones along the first row."""
+    """A detector's measured response.
+
+    Parameters
+    ----------
+    path
+        A table with incident energies in keV down the first column, and recorded ones along the
+        first row.
+    """
     with place(path), np.errstate(all="ignore"):
         if is_npy(path := Path(path)):
             if (array := map_array(path)).ndim != 2 or not array.size:
