@@ -20,14 +20,14 @@ def is_npy(path: Path) -> bool:
     return path.suffix.casefold() == ".npy"
 
 
-def map_array(path: Path) -> np.ndarray:
+def map_array(path: Path, may_be_complex: bool = False) -> np.ndarray:
     """An `.npy` file, left on the disk."""
     check_size(path, MAPPED_LIMIT_MB)
     try:
         array = np.lib.format.open_memmap(path, "r")
     except (ValueError, TokenError, SyntaxError) as error:
         raise ValueError(f"this is not a whole NumPy array of numbers ({error})") from error
-    if array.dtype.kind not in "iuf" or array.ndim == 0:
+    if array.dtype.kind not in "iuf" + "c" * may_be_complex or array.ndim == 0:
         raise ValueError(f"the file must hold an array of real numbers, not {array.dtype}")
     return array
 

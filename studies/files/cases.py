@@ -55,8 +55,9 @@ def score_file(
     with place(path):
         table = None if is_npy(path) else read_table(path)
         columns = [] if table is None else table.columns(names) if names else _in_order(table)
-        data = map_array(path) if table is None else table.numbers(columns)
-        if data.shape == ((len(names),) if names else source.system.shape):
+        in_pairs = not names and source.system.is_complex
+        data = map_array(path, in_pairs) if table is None else table.numbers(columns)
+        if data.shape == source.shape[: -1 if np.iscomplexobj(data) else None]:
             data, table = data[None], None
         chunk = chunk_size(data.shape[1:]) if data.ndim > 1 and data.size else max(len(data), 1)
 
@@ -86,7 +87,9 @@ def score_file(
 
 def _only_if_possible(study: Study, source: Simulation, observer: Observer, rate: Rate) -> Rate:
     exact = None
-    if study.task.h0.space.kind == QUANTITIES and fitting_method("ideal", study.task, source.system):
+    if study.task.h0.space.kind == QUANTITIES and fitting_method(
+        "ideal", study.task, source.system
+    ):
         exact = rate if observer.exact else study.prepared("ideal", source)
     plausibility = Plausibility(study.task, source.system, exact)
 

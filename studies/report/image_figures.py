@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from idealobs.models.measuring import mean_measurer
+from idealobs.models.measuring import Measurer
 from idealobs.models.simulation import Simulator
 from idealobs.models.space import PIXELS
 from idealobs.models.systems.structures import Blur
@@ -16,34 +16,32 @@ from idealobs.studies.study import Study
 
 SHOWN_SYSTEMS = 4
 SHOWN_CHANNELS = 16
+MAGNITUDES = " Complex data are shown by their magnitude."
 
 
 def example_pictures(study: Study) -> Iterator[Picture]:
-    pixels = study.task.h0.space.kind == PIXELS
+    """Lumps are shown by their noise-free data, so they are left out where there is none."""
+    pixels, signal = study.task.h0.space.kind == PIXELS, study.task.signal
     for name, system in list(study.imaging.items())[:SHOWN_SYSTEMS]:
-        simulator, measure = (
-            Simulator(study.task, [system], study.seed),
-            mean_measurer(study.task, system),
-        )
+        simulator, images = Simulator(study.task, [system], study.seed), {}
         absent, present = (simulator.draw(truth, 0, 1) for truth in (0, 1))
-        shown = (lambda objects: objects) if pixels else measure
-        images = {
-            "a signal": shown(present.x) - shown(present.background),
-            "a background": shown(absent.x),
-            "its data (H0)": absent.y[0],
-            "another case (H1)": present.y[0],
-        }
-        if not study.task.signal:
-            images = {"an H1 object": shown(present.x)} | dict(list(images.items())[1:])
-        figure, axes = panels(4, 2.9, columns=4)
+        if pixels or (measure := Measurer(study.task, system)).law:
+            shown = (lambda x: x) if pixels else lambda x: measure.parameters(x)[0]
+            first = shown(present.x) - (shown(present.background) if signal else 0)
+            images = {"a signal" if signal else "an H1 object": first}
+            images["a background"] = shown(absent.x)
+        images |= {"its data (H0)": absent.y[0], "another case (H1)": present.y[0]}
+        figure, axes = panels(len(images), 2.9, columns=4)
         for panel, (title, (image,)) in zip(axes, images.items(), strict=True):
-            square = image.ndim == 2 and ("(H" not in title or system.structure(Blur))
-            drawn = panel.imshow(
-                np.atleast_2d(image), cmap="gray", aspect="equal" if square else "auto"
-            )
+            an_object = pixels and "(H" not in title
+            if system.is_complex and not an_object:
+                image = np.linalg.norm(image, axis=-1)
+            aspect = "equal" if an_object or system.structure(Blur) else "auto"
+            drawn = panel.imshow(image.reshape(-1, image.shape[-1]), cmap="gray", aspect=aspect)
             figure.colorbar(drawn, location="bottom", shrink=0.9).ax.locator_params(nbins=3)
             panel.set(title=title, xticks=[], yticks=[])
-        yield picture("Example images", figure, f"The first case of each class, for {short(name)}.")
+        caption = f"The first case of each class, for {short(name)}."
+        yield picture("Example images", figure, caption + system.is_complex * MAGNITUDES)
 
 
 def channel_pictures(study: Study) -> Iterator[Picture]:
