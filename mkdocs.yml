@@ -34,6 +34,7 @@ nav:
       - priors.md
       - images-and-ratings.md
       - harder-tasks.md
+      - observers.md
       - large-studies.md
       - library.md
   - Methods:

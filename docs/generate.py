@@ -56,7 +56,7 @@ Each row was found by trying a small example of every model; systems have their 
 `random-spot` can be located, and any random signal's amount estimated. Other parameters can change
 a row: the needs of each method, below, decide.
 
-| objects | signal or task | systems | method of `ideal` | others that see only the data | ceilings |
+| objects | signal or task | systems | method of `ideal` | other observers of the data | ceilings |
 |---|---|---|---|---|---|
 {}
 

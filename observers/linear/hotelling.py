@@ -142,7 +142,7 @@ class ScanningHotelling(Linear):
         # With one fixed spot, the covariance has none of the signal's own variation.
         *centre, width, magnitude = spots[np.square(spots - spots.mean(0)).sum(1).argmin()]
         one = GaussianSignal(center=centre, width=width, magnitude=magnitude)
-        fixed = Task.detection(task.background, one)
+        fixed = task if task.known_signal else Task.detection(task.background, one)
         moments = SimulatedMoments(fixed, source.system, source.seed, self.training_cases)
         signals = moments.signals(spots)
         rows, constants = linear.calibrated(moments.held_out, moments.solve_each(signals), signals)

@@ -104,7 +104,7 @@ class SampleMoments(Moments):
     def _modes(self) -> tuple[np.ndarray, np.ndarray]:
         """The eigenvalues and eigenvectors of the scaled RᵀR or RRᵀ, whichever is smaller."""
         if min(self.count, self.signal.size) > MAX_RANK:
-            raise ValueError("hotelling needs fewer training images or a smaller region")
+            raise ValueError("hotelling needs fewer training cases or images, or a smaller region")
         if self.count > self.signal.size:
             products = np.zeros((self.signal.size,) * 2)
             for rows in self._root(self.scale):

@@ -119,7 +119,9 @@ class SimulatedMoments(SampleMoments):
         rest = np.cumsum(variances)[flattened - 1] / (size - len(variances) + flattened)
         rest = np.maximum(rest[:, None], self._ridged(RIDGES[0])[1])
         spiked = np.where(np.arange(len(variances)) < flattened[:, None], 0, variances)
-        totals, floors = map(np.vstack, zip(self._ridged(RIDGES), (np.maximum(spiked, rest), rest), strict=True))
+        totals, floors = map(
+            np.vstack, zip(self._ridged(RIDGES), (np.maximum(spiked, rest), rest), strict=True)
+        )
         merit, test = np.zeros(len(floors)), self.held_out
         for part in blocks(len(floors), size // 4 + 1):
             templates = self._solve(self.signal[None], totals[part], floors[part])
