@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable
 from idealobs.models._core.parameters import Entry, Nonnegative, Positive
 from idealobs.models._core.prior_graphs import model_data
 from idealobs.models._core.priors import may_vary, scaled
-from idealobs.models._core.symbolic import maths
+from idealobs.models._core.symbolic import is_tensor, maths
 from idealobs.models.space import Space
 from idealobs.models.systems.poisson import Counts, check_counts, poisson_log_p
 from idealobs.models.zoo import registered
@@ -199,11 +199,11 @@ class LogTransmission(_Beam, _Normal):
     line: Any = Field(None, exclude=True, repr=False)
 
     def around(self, mean: np.ndarray) -> Self:
-        if abs(mean).max() > 50:
+        if not is_tensor(mean) and abs(mean).max() > 50:
             raise ValueError(
                 f"the mean line integral reaches {abs(mean).max():.3g}; attenuation is in 1/mm"
             )
-        return self.changed(line=mean)
+        return self.model_copy(update={"line": mean})
 
     @cached_property
     def sd(self) -> Any:

@@ -100,9 +100,12 @@ class StagedSystem(System):
             draw, rng = drawer(x), stream(0, "examples")
             objects = np.array([draw(rng) for _ in range(TYPICAL_OBJECTS)])
             system = system.changed(typical=objects.reshape(-1, *objects.shape[1 + len(dims) :]))
-        return system._law.in_graph(f"{name}_noise").add(
+        law, mean = system._law.in_graph(f"{name}_noise"), system.mean(x, name)
+        if law.needs_mean and system.uncertain:  # the mean input moves with the stages' parameters
+            law = law.around(system.mean(pt.constant(system.typical), f"{name}_typical").mean(0))
+        return law.add(
             name,
-            system.mean(x, name),
+            mean,
             observed=system.as_pairs(observed),
             dims=system._dims(name, dims),
         )

@@ -112,8 +112,7 @@ def _first_that_fits(part: Entry, task: m.Task | None, system: m.System | None) 
             return _placed(part, *given)
 
         try:
-            found, imaging = setting(part)
-            found.bind(imaging).check()
+            m.simulate(*setting(part), 1)
             return setting
         except ValueError as problem:
             problems.append(str(problem))
