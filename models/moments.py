@@ -7,12 +7,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from scipy import ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 
+from idealobs.models._core.floats import in_float64
+from idealobs.models._core.random_streams import NUMPY
 from idealobs.models._core.threads import in_threads
 from idealobs.models.measuring import mean_measurer
-from idealobs.models.signals.spots import spot_image
 from idealobs.models.simulation import Simulator
 from idealobs.models.systems.base import System
 from idealobs.models.systems.structures import Blur, Imaging
@@ -66,14 +68,25 @@ class Ensemble(ABC):
         return solution.reshape(self.shape)
 
 
+@in_float64
+def spot_objects(task: Task, spots: np.ndarray) -> np.ndarray:
+    """Each spot as an object without any background: an image, or a list of blobs."""
+    assert task.signal
+    space, nothing = task.h0.space, [[0.0, 0.0, 1.0, 0.0]]
+    shape = len(spots), *(np.shape(nothing) if space.field else (1, 1))
+    empty = pt.constant(np.broadcast_to(nothing if space.field else 0.0, shape).copy())
+    objects = task.signal.combine(empty, pt.constant(spots), space).eval(mode=NUMPY)
+    return objects[:, 1:] if space.field else objects
+
+
 def signal_images(task: Task, system: System, spots: np.ndarray) -> np.ndarray:
     """What each spot alone adds to the system's linear output."""
     if len(spots) * np.prod(system.shape) > MAX_VALUES:
         raise ValueError(f"{len(spots):,} possible signals are too many for images this large")
     if imaging := system.structure(Imaging):
-        images = imaging.forward(spot_image(spots, task.h0.space.field_of_view or ()))
+        images = imaging.forward(spot_objects(task, spots))
     else:
-        images = mean_measurer(task, system)(spots[:, None])
+        images = mean_measurer(task, system)(spot_objects(task, spots))
     if not images.reshape(len(spots), -1).any(1).all():
         raise ValueError("the signal and the blur are so narrow that no pixel sees the signal")
     return images

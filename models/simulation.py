@@ -5,7 +5,7 @@ however many others are drawn, and in whatever order. Every system sees the same
 same noise quantiles, which makes comparisons paired.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -29,6 +29,7 @@ BLOCK = 1024
 BLOCK_PIXELS = 2**20  # a block of images has fewer cases
 MAX_CASES = 20_000_000
 MAX_VALUES = 1_000_000_000  # that `simulate` returns at once
+PARTS = {"": "testing", "validation": "validation"}
 
 
 @dataclass(frozen=True)
@@ -68,28 +69,46 @@ class Batch(NamedTuple):
 class _Source(NamedTuple):
     task: Task
     owner: object
+    part: str
 
 
 class Simulator:
-    """Draws any range of a class's cases. Each `purpose` has cases of its own."""
+    """Draws any range of a class's cases. Each `purpose` has cases of its own.
+
+    A finite population keeps some of its objects for the cases without a purpose, which are those
+    that are scored, and some for "validation". Every other purpose draws from the rest.
+    """
 
     def __init__(self, task: Task, systems: Sequence[System], seed: int, purpose: str = "") -> None:
         self.task, self.seed, self.purpose, self.block = task, seed, purpose, block_size(task)
         self._systems = [Measurer(task, system) for system in systems]
         # The user's code may draw other objects later, so simulators share nothing of its tasks.
-        self._source = _Source(task, object() if has_own_code(task) else None)
+        part = PARTS.get(purpose, "training") if task.finite else ""
+        self._source = _Source(task, object() if has_own_code(task) else None, part)
 
     def draw(self, truth: int, start: int, stop: int) -> Batch:
-        blocks, noise = [], partial(stream, self.seed, f"{self.purpose}noise", truth)
+        noise = partial(stream, self.seed, f"{self.purpose}noise", truth)
+        blocks = [
+            [
+                *(array[wanted] for array in drawn[:3]),
+                *(measure(drawn[0], noise(block), wanted) for measure in self._systems),
+            ]
+            for block, drawn, wanted in self._blocks(truth, start, stop)
+        ]
+        x, background, signal, *y = map(np.concatenate, zip(*blocks, strict=True))
+        return Batch(x, background, signal, y)
+
+    def groups(self, truth: int, start: int, stop: int) -> np.ndarray:
+        """For a finite task, a number that the cases of one object or patient share, or −1."""
+        blocks = self._blocks(truth, start, stop)
+        return np.concatenate([drawn[3][wanted] for _, drawn, wanted in blocks])
+
+    def _blocks(self, truth: int, start: int, stop: int) -> Iterator[tuple[int, Any, slice]]:
         # A sweep or a search asks for the same objects at every point, but images are too large.
         objects = _block_of_objects if self.task.h0.space.kind == PIXELS else _remembered_objects
         for block in range(start // self.block, (stop - 1) // self.block + 1):
             wanted = slice(max(start - block * self.block, 0), stop - block * self.block)
-            drawn = objects(self._source, self.seed, self.purpose, truth, block)
-            y = [measure(drawn[0], noise(block), wanted) for measure in self._systems]
-            blocks.append([*(array[wanted] for array in drawn), *y])
-        x, background, signal, *y = map(np.concatenate, zip(*blocks, strict=True))
-        return Batch(x, background, signal, y)
+            yield block, objects(self._source, self.seed, self.purpose, truth, block), wanted
 
 
 def object_values(task: Task) -> int:
@@ -110,12 +129,16 @@ _remembered_objects = lru_cache(32)(_block_of_objects)
 
 @lru_cache(8)
 def _object_sampler(source: _Source, truth: int) -> Callable[[np.random.Generator], Any]:
-    task = source.task
+    task = source.task.only(source.part) if source.part else source.task
 
     def add(dims: tuple[str, ...]) -> list[TensorVariable]:
         x, named = task.populations[truth].add("x", dims), pm.modelcontext(None).named_vars
         nothing = pt.zeros((*[block_size(task)] * len(dims), len(task.signal_variables)))
-        return [x, named.get("x_background", x), named.get("x_signal", nothing)]
+        drawn = [x, named.get("x_background", x), named.get("x_signal", nothing)]
+        if not source.part:
+            return drawn
+        alone = pt.full(nothing.shape[:-1], -1)
+        return [*drawn, named.get("x_background_group", named.get("x_group", alone))]
 
     return sampler(add, block_size(task))
 

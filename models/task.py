@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import permutations
 from math import prod
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +18,7 @@ from idealobs.models._core.parts import priors_in, with_values
 from idealobs.models._core.prior_graphs import random_sources
 from idealobs.models._core.priors import Prior
 from idealobs.models.objects.base import ObjectModel
+from idealobs.models.objects.stack import Finite
 from idealobs.models.signals.amplitude import Line
 from idealobs.models.signals.base import FixedSignal, Signal, WithSignal
 from idealobs.models.signals.contrast_agents import WithoutAgents, new_agents
@@ -136,6 +138,23 @@ class Task:
             return self.mapped(lambda population: with_values(population, numbers))
         parts = (with_values(part, numbers) for part in (self.background, self.signal))
         return Task.detection(next(parts), next(parts), self.goal)
+
+    @cached_property
+    def finite(self) -> tuple[Finite, ...]:
+        """For each population that has only so many objects, which must not both train and test."""
+        stated = [self.background] if self.signal else self.populations
+        found = tuple(filter(None, (population.structure(Finite) for population in stated)))
+        for one, other in permutations(found, 2):
+            if one.members("testing") & (other.members("training") | other.members("validation")):
+                raise ValueError(
+                    "an image or a patient would train in one class and test in the other; give "
+                    "both classes the same patients in the same order, or none in common"
+                )
+        return found
+
+    def only(self, part: str) -> "Task":
+        """With each finite population's objects for "training", "validation" or "testing"."""
+        return self.mapped(lambda p: own.only(part) if (own := p.structure(Finite)) else p)
 
     @property
     def refit_count(self) -> int:

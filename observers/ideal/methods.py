@@ -20,6 +20,7 @@ from idealobs.models.patients.slices import LesionSite
 from idealobs.models.scan.scan import Scan
 from idealobs.models.systems.structures import LinearGaussian
 from idealobs.observers.base import ByMethods, Method, Need, Scorer
+from idealobs.observers.ideal.one_background import ONE_BACKGROUND
 from idealobs.observers.needs import COMPONENTS, GAUSSIAN_NOISE, KNOWN_SIGNAL, LUMPY, MONOTONE, SPOT
 from idealobs.observers.scan.detectability import ideal_detectability
 from idealobs.observers.scan.methods import IDEAL_ON_SCANS
@@ -74,6 +75,7 @@ PROBED: dict[str, Any] = {"cases_at_once": SLOW, "note": PROBES}
 SAMPLED: dict[str, Any] = {"random": True, "cases_at_once": CASES_AT_ONCE}
 METHODS = (
     IDEAL_ON_SCANS,
+    ONE_BACKGROUND,
     engine_method("tempered chain", LumpyChains, LUMPY, KNOWN_SIGNAL, **CHAIN),
     engine_method(
         "tempered chain over lumps and signals", LumpyChains, LUMPY, GAUSSIAN_NOISE, **CHAIN
