@@ -1,0 +1,1 @@
+"""Gamma cameras: collimators, and planar and SPECT imaging through them."""
