@@ -8,12 +8,14 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import rvs_in_graph
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import NormalRV, PoissonRV
+from pytensor.tensor.random.basic import LaplaceRV, NormalRV, PoissonRV
 
 from idealobs.models._core.common_noise import COUPLED
 from idealobs.models._core.floats import in_float64
 from idealobs.models._core.random_streams import NUMPY, drawer
+from idealobs.models.processing.system import processing_of
 from idealobs.models.systems.base import System
+from idealobs.models.systems.non_gaussian import laplace_quantile
 from idealobs.models.systems.poisson import CountsRV, poisson_quantile
 from idealobs.models.task import Task
 from idealobs.models.xray.integrated import IntegratedRV, integrated_quantile
@@ -26,6 +28,7 @@ class Law(NamedTuple):
     quantile: Callable[..., np.ndarray]
     information: Callable[..., list[np.ndarray]]
     normals: int = 1
+    efficiency: float = 1  # 1 / (the variance times the information in the mean)
 
 
 def _in_the_mean(mean: Any, count: Any, squares: Any, noise: Any) -> list[np.ndarray]:
@@ -36,6 +39,7 @@ def _in_the_mean(mean: Any, count: Any, squares: Any, noise: Any) -> list[np.nda
 _POISSON = Law(poisson_quantile, lambda mean: [1 / np.maximum(mean, 1e-300)])
 LAWS = {
     NormalRV: Law(lambda mean, sd, z: mean + sd * z, lambda mean, sd: [1 / sd**2, 2 / sd**2]),
+    LaplaceRV: Law(laplace_quantile, lambda mean, b: [1 / b**2] * 2, efficiency=0.5),
     CountsRV: _POISSON,
     PoissonRV: _POISSON,
     IntegratedRV: Law(integrated_quantile, _in_the_mean, normals=2),
@@ -54,6 +58,11 @@ class Measurer:
     @in_float64
     def __init__(self, task: Task, system: System) -> None:
         system, x = task.bind(system), object_batch(task)
+        self._processed = processing_of(system)
+        if self._processed:  # the raw system draws the noise, so both see the same cases
+            self.shape, self.law = system.shape, None
+            self._raw = Measurer(task, self._processed.raw)
+            return
         self.shape, y = system.shape, system.distribution(x)
         self.law = LAWS.get(type(y.owner.op))
         if self.law and not rvs_in_graph(parameters := list(y.owner.op.dist_params(y.owner))):
@@ -63,6 +72,8 @@ class Measurer:
 
     def __call__(self, objects: np.ndarray, rng: np.random.Generator, wanted: slice) -> np.ndarray:
         """The `wanted` ones of a block, with the noise that they have when all are measured."""
+        if self._processed:
+            return self._processed.apply(self._raw(objects, rng, wanted))
         if self.law is None:
             return np.asarray(self._draw(rng, objects), float)[wanted]
         normals = [self._normals(rng, len(objects), wanted) for _ in range(self.law.normals)]
@@ -73,7 +84,7 @@ class Measurer:
     def mean_and_sd(self, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert self.law is not None
         parameters = self.parameters(objects)
-        return parameters[0], self.law.information(*parameters)[0] ** -0.5
+        return parameters[0], (self.law.efficiency * self.law.information(*parameters)[0]) ** -0.5
 
     def _normals(self, rng: np.random.Generator, cases: int, wanted: slice) -> np.ndarray:
         """With the cases last, systems of different sizes share their first measurements' noise."""
@@ -83,6 +94,9 @@ class Measurer:
 
 
 def mean_measurer(task: Task, system: System) -> Callable[[np.ndarray], np.ndarray]:
-    """The function from objects to their noise-free measurements."""
+    """The function from objects to their noise-free measurements, processed like any others."""
+    if processed := processing_of(task.bind(system)):
+        raw = mean_measurer(task, processed.raw)
+        return lambda objects: processed.apply(raw(objects))
     parameters = Measurer(task, system).parameters
     return lambda objects: parameters(objects)[0]

@@ -5,7 +5,7 @@ import numpy as np
 import pymc as pm
 from scipy import sparse, stats
 
-from idealobs.models import CtImage
+from idealobs.models import CtImage, Task
 from idealobs.models.zoo import ZOO, entry_class
 
 VARIABLES = ("water", "iodine")
@@ -15,6 +15,9 @@ SCAN = [CtImage(hu=BODY, pixel_mm=(2, 2))]
 TEXTURES = (
     np.random.default_rng(0).normal(3, 0.1, (20, 8, 8)) * np.repeat([1, 2], 10)[:, None, None]
 )
+HOLES = {"hole_mm": 1.5, "length_mm": 25, "septa_mm": 0.2}
+CAMERA = {"collimator": {"model": "parallel-hole", **HOLES}, "pixel_mm": 4}
+ORBIT = {**CAMERA, "views": 3, "radius_mm": 40}
 FIT = {"rays": 2000, "mixture_components": 3}
 
 
@@ -82,6 +85,8 @@ EXAMPLES = {
             "sampler": lambda rng, n: rng.normal(size=(n, 2)),
         },
         "clustered-lumpy": {"size": 8, "mean_clusters": 3, "mean_blobs": 3, "cluster_sd": 2},
+        "flat": {"size": 8, "level": 3},
+        "images": {"images": TEXTURES},
         "power-law": {"size": 8, "mean": 3, "sd": 0.1},
         "learned-fields": {"images": TEXTURES, "mixture_components": 2},
         "fields": {
@@ -101,11 +106,21 @@ EXAMPLES = {
     },
     "signal": {
         "gaussian": {"width": 1, "magnitude": 0.5, "center": [4, 4]},
+        "disk-2d": {"radius": 1.5, "magnitude": 0.5, "center": [4, 4]},
+        "ellipse": {"half_axes": [2, 1], "angle_deg": 30, "magnitude": 0.5, "center": [4, 4]},
+        "array": {"values": [[0.5, 1], [0, 0.5]], "center": [4, 4]},
         "random-spot": {"centers": [[2, 2], [5, 5]], "widths": 1, "magnitudes": [0.5, 1]},
         "lesion": {"diameter_mm": 8, "places": 2, "adds_mg_ml": {"iodine": 1}},
         "known": {"amounts": {"iodine": 0.02, "water": 3}},
         "normal": {"variable": "water", "mean": 5, "sd": 4},
         "disk": {"material": "iodine", "diameter_mm": 20, "concentration_mg_ml": 2},
+    },
+    "collimator": {"parallel-hole": HOLES, "pinhole": {"hole_mm": 4, "focal_length_mm": 100}},
+    "processing": {
+        "function": {"function": np.tanh},
+        **{name: {} for name in ("fbp", "least-squares", "mlem", "median", "round")},
+        "smooth": {"width": 1},
+        "total-variation": {"weight": 0.5},
     },
     "estimate": {
         "location": {"radius_px": 1},
@@ -121,12 +136,17 @@ EXAMPLES = {
         "gaussian-spread": {"width": 1, "magnitude": 2},
         "parallel-beam": {"views": 3},
         "operator": {"matrix": sparse.eye_array(10, 64)},
+        "collimated-projection": ORBIT,
+        "coils": {"coils": 2},
+        "coil-fourier": {"mask": np.eye(8)},
         "fourier": {"mask": np.eye(8)},
         "beer-lambert": {"energy_kev": [40, 80]},
     },
     "noise": {
         "gaussian": {"sd": 0.5},
         "poisson": {},
+        "laplace": {"sd": 0.5},
+        "poisson-gaussian": {"sd": 0.5, "gain": 0.2},
         "transmission": {"photons": 1e3, "electronic_sd": 2},
         "log-transmission": {"photons": 1e4, "electronic_sd": 2},
     },
@@ -147,6 +167,14 @@ EXAMPLES = {
             "channels": 12,
             "channel_mm": 10,
             "exposures": [{"kvp": 80, "filters_mm": {"Al": 2.5}, "mas": 0.01}],
+        },
+        "planar-camera": {**CAMERA, "seconds": 500, "distance_mm": 100, "depth_mm": 50, "size": 8},
+        "spect": {**ORBIT, "seconds": 500, "size": 8},
+        "mri": {"coils": 2, "acceleration": 2, "noise": {"model": "gaussian", "sd": 1}, "size": 8},
+        "processed": {
+            "system": {"model": "gaussian-blur", "width": 1, "magnitude": 9, "size": 8}
+            | {"noise": {"model": "poisson"}},
+            "processing": [{"model": "median"}],
         },
         "pipeline": {
             "stages": [{"model": "gaussian-spread", "width": 0.7}, {"model": "fourier"}],
@@ -182,6 +210,10 @@ EXAMPLES = {
 
 # What an entry is held to the contract with, if a small ray or image does not suit it.
 BESIDE = {}
+for key in ("object", "flat"), ("noise", "laplace"):  # nothing random, and a density with a kink
+    BESIDE[key] = lambda: {
+        "task": Task.detection(example("object", "flat"), example("signal", "random-spot"))
+    }
 
 
 def beside(kind, name):

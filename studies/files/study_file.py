@@ -36,6 +36,9 @@ READERS = {
     "samples": "idealobs.studies.files.samples:read_samples",
     "array": "idealobs.studies.files.arrays:read_array",
     "stack": "idealobs.studies.files.images:read_stack",
+    "patients": "idealobs.studies.files.objects:read_patients",
+    "projection": "idealobs.studies.files.objects:read_projection",
+    "complex": "idealobs.studies.files.objects:read_complex",
     "sparse": "idealobs.studies.files.arrays:read_sparse",
     "code": "idealobs.studies.files.code:read_code",
 }
