@@ -101,8 +101,9 @@ def combinations() -> Iterator[tuple[tuple[str, str, str], Task, Any]]:
             )
             for label, system in systems.items():
                 with suppress(ValueError):
+                    (bound := task.bind(system)).explicit  # noqa: B018 (this tries a user's code)
                     what = f"`{signal}`" if signal else "two classes"
-                    yield (f"`{name}`", what, label), task, task.bind(system)
+                    yield (f"`{name}`", what, label), task, bound
 
 
 def observed(task: Task, system: Any) -> tuple[str, str, str]:

@@ -180,17 +180,14 @@ def fit(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
 ) -> None:
     """Save the Gaussian mixture of a study's population, for other studies to name."""
-    from idealobs.models import GaussianMixture, Torso
+    from idealobs.models import Torso
     from idealobs.studies.files.mixtures import write_mixture
     from idealobs.studies.files.study_file import read_study
 
     with plain_errors():
         if out.exists() and not overwrite:
             raise ValueError(f"{out} exists; choose another name, or replace it with --overwrite")
-        mixture = (read_study(source).task.h0 if source else Torso()).resolved()
-        if not isinstance(mixture, GaussianMixture):
-            raise ValueError(f"{source}: its population is not a Gaussian mixture")
-        write_mixture(mixture, out)
+        write_mixture((read_study(source).task.h0 if source else Torso()).resolved(), out)
     typer.echo(f'Saved. In a study: model = "gaussian-mixture", file = "{out.name}"', err=True)
 
 

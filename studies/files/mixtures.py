@@ -35,5 +35,7 @@ def write_mixture(mixture: GaussianMixture, path: Path | str) -> None:
         The JSON file to write.
     """
     values = mixture.model_dump(mode="json", exclude_none=True)
+    if not values.keys() >= {"variables", "weights", "means", "covariances"}:
+        raise ValueError("the population is not a Gaussian mixture")
     lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in values.items())
     Path(path).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")

@@ -155,7 +155,7 @@ def test_every_row_of_the_zoo_has_an_observer_that_sees_only_the_data():
     for (population, signal, label), task, system in generate.combinations():
         assert "`hotelling`, `cho`" in generate.observed(task, system)[1]
         new = {(population, signal), label} - tried
-        if population in ("`normal`", "`lumpy`") and new and label != "`pymc`":
+        if population in ("`normal`", "`lumpy`") and new:
             tried |= new
             y = m.simulate(task, system, 2).y
             found = observe("hotelling", task, system, y, training_cases=200)["log_lr"]
