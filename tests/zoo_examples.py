@@ -57,7 +57,7 @@ EXAMPLES = {
                 {
                     "maps": 1.0 * (BODY[..., None] > 0),
                     "region": BODY == 30,
-                    "pixel_mm": 2,
+                    "pixel_mm": 1,
                     "covariance": [[1e-4]],
                     "scale_mm": 5,
                 }
@@ -214,6 +214,20 @@ for key in ("object", "flat"), ("noise", "laplace"):  # nothing random, and a de
     BESIDE[key] = lambda: {
         "task": Task.detection(example("object", "flat"), example("signal", "random-spot"))
     }
+
+
+def _scanned():
+    from scans import reduced, small_task
+
+    task = small_task(diameter_mm=100, grid_mm=4, texture=EXAMPLES["object"]["cylinder"]["texture"])
+    return {"task": task, "system": reduced(views=8, channels=12, channel_mm=12, grid_mm=4)}
+
+
+BESIDE |= {
+    ("object", "cylinder"): _scanned,
+    ("object", "slices"): _scanned,
+    ("signal", "lesion"): _scanned,
+}
 
 
 def beside(kind, name):

@@ -36,7 +36,19 @@ Energy = Annotated[float, Field(ge=20, le=200)]
 class CtImage(Entry):
     """CT numbers, and a pixel's height and width. `patient` is a number that tells a study's
     patients apart; the image carries nothing else about them. `files` is the reader's account of
-    the folder that the image came from: how many files it used and passed over, and why."""
+    the folder that the image came from: how many files it used and passed over, and why.
+
+    Parameters
+    ----------
+    hu
+        The CT numbers (row, column), in HU.
+    pixel_mm
+        The height and width of a pixel, in mm.
+    patient
+        The number of its patient.
+    """
+
+    fixed = ("pixel_mm",)
 
     hu: Annotated[Matrix, AS_DIGEST]
     pixel_mm: tuple[PositiveFloat, PositiveFloat]
@@ -109,7 +121,13 @@ class _CtPopulation(ScannedPopulation):
 
 
 class CtSlice(_CtPopulation):
-    """Rays through one slice, without the couch. A study file gives the DICOM `file`."""
+    """Rays through one slice, without the couch. A study file gives the DICOM `file`.
+
+    Parameters
+    ----------
+    file
+        The DICOM file. In Python it is the `CtImage` called `image`.
+    """
 
     image: Annotated[CtImage, Field(alias="file"), from_file("ct_image")]
     mixture_components: ComponentCount = USUAL_COMPONENTS
@@ -121,7 +139,13 @@ class CtSlice(_CtPopulation):
 
 
 class CtSeries(_CtPopulation):
-    """Rays through the slices of one patient or many. A study file gives a DICOM `folder`."""
+    """Rays through the slices of one patient or many. A study file gives a DICOM `folder`.
+
+    Parameters
+    ----------
+    folder
+        The folder of DICOM files, with any below it. In Python it is the list `images`.
+    """
 
     images: Annotated[Images, Field(alias="folder"), from_file("ct_series")]
 
@@ -175,7 +199,17 @@ class CtVolume(_CtPopulation):
 
 class CtPairs(_CtPopulation):
     """Rays through registered images at two `energies_kev`, monoenergetic or effective, which are
-    decomposed into water and iodine. A study file gives a DICOM file or folder for each."""
+    decomposed into water and iodine. A study file gives a DICOM file or folder for each.
+
+    Parameters
+    ----------
+    low
+        The images at the lower energy.
+    high
+        Those at the higher energy.
+    energies_kev
+        The two energies [low, high], in keV.
+    """
 
     about_maps = "They are decomposed from the two images, whose noise widens the population."
     one_energy = False

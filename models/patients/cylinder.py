@@ -1,7 +1,7 @@
 """A uniform phantom."""
 
 from functools import cached_property
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
@@ -15,7 +15,7 @@ from idealobs.models.patients.slice_objects import (
     SliceObject,
     grid_for,
     water_equivalent_mm,
-    with_materials,
+    with_zero_maps,
 )
 from idealobs.models.patients.slices import PatientSlice
 from idealobs.models.patients.texture import NO_TEXTURE, Texture
@@ -42,7 +42,7 @@ class Cylinder(SliceObject):
         The size of the maps' pixels, in mm. By default the body fills up to 512 of them.
     """
 
-    fixed: ClassVar[tuple[str, ...]] = ("density_g_ml", "diameter_mm", "grid_mm")
+    fixed = ("density_g_ml", "diameter_mm", "grid_mm")
 
     material: str = "water"
     density_g_ml: Annotated[float, Field(gt=0, le=25)] | None = None
@@ -68,7 +68,7 @@ class Cylinder(SliceObject):
         shape = covering(np.array(self.diameter_mm[::-1]), pixel_mm)
         inside = ellipse_coverage(shape, pixel_mm, self.diameter_mm)
         density = self.density_g_ml or usual_density(self.material)
-        maps = with_materials((density * inside[..., None]).astype(np.float32), len(materials))
+        maps = with_zero_maps((density * inside[..., None]).astype(np.float32), len(materials))
         size_mm = water_equivalent_mm(maps, materials, pixel_mm)
         one = PatientSlice(maps, inside > 0, pixel_mm, 0, covariance, size_mm)
         region = Region(inside > 0.999, (pixel_mm, pixel_mm))

@@ -38,7 +38,17 @@ class Grouped(NamedTuple):
 
 class FittedPopulation(ObjectModel):
     """Without `mixture_components`, their number is chosen on held-out groups. A study repeats the
-    fit `refits` times, on groups resampled with replacement."""
+    fit `refits` times, on groups resampled with replacement.
+
+    Parameters
+    ----------
+    mixture_components
+        The number of normal components in the mixture.
+    refits
+        How many times the fit is repeated, to show how much of a result it decides.
+    seed
+        Of the random choices that make the samples and the fit.
+    """
 
     mixture_components: ComponentCount | None = None
     refits: Refits = 5

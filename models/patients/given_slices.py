@@ -4,7 +4,7 @@ import base64
 import io
 import zlib
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeInt, PlainSerializer, model_validator
@@ -69,7 +69,7 @@ class GivenSlice(Entry):
         The texture's scale, in mm.
     """
 
-    fixed: ClassVar[tuple[str, ...]] = ("maps", "pixel_mm", "covariance", "scale_mm")
+    fixed = ("maps", "pixel_mm", "covariance", "scale_mm")
 
     maps: Annotated[np.ndarray, _unpacked(np.float16, 3), PlainSerializer(_packed)]
     region: Annotated[np.ndarray, _unpacked(bool, 2), PlainSerializer(_packed)]
@@ -126,7 +126,7 @@ class GivenSlices(SliceObject):
         What the region for lesions is, for messages.
     """
 
-    fixed: ClassVar[tuple[str, ...]] = ("grid_mm",)
+    fixed = ("grid_mm",)
 
     materials: Annotated[tuple[str, ...], Field(min_length=1)]
     slices: Annotated[tuple[GivenSlice, ...], Field(min_length=1, max_length=MAX_KEPT_SLICES)]

@@ -4,13 +4,12 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pymc as pm
 import xarray as xr
 from pydantic import model_serializer
 from pytensor.tensor import TensorVariable
 
 from idealobs.models.objects.base import ObjectModel
-from idealobs.models.patients.slice_objects import Patients, add_textured
+from idealobs.models.patients.slice_objects import Patients, add_choice, add_textured
 from idealobs.models.patients.slices import SliceSites
 from idealobs.models.signals.base import Signal, WithSignal
 from idealobs.models.space import QUANTITY, Space
@@ -56,7 +55,7 @@ class AtSites(ObjectModel):
             disk = sites[k].coverage(slices[k].body.shape, slices[k].pixel_mm)
             return slices[k].maps + disk[..., None] * sites[k].change[truth]
 
-        chosen = pm.Categorical(f"{name}_site", [s.weight for s in sites], dims=dims or None)
+        chosen = add_choice(f"{name}_site", [site.weight for site in sites], dims)
         return add_textured(name, dims, self.space, slices, chosen, mean)
 
     def resolved(self) -> Self:

@@ -20,7 +20,17 @@ MOST_ATTENUATING_PER_MM = 0.2  # at 60 keV: over three times cortical bone
 
 class MaterialMaps(ScannedPopulation):
     """`maps` gives each material a volume, or a list with one for each patient: arrays, or in a
-    study file NIfTI or `.npy` files. They are in g/ml unless `units` says otherwise."""
+    study file NIfTI or `.npy` files. They are in g/ml unless `units` says otherwise.
+
+    Parameters
+    ----------
+    maps
+        Each material's volume (slice, row, column), or a list with one for each patient.
+    pixel_mm
+        The height and width of a pixel in mm, for maps that do not state them.
+    units
+        `"g/ml"` or `"mg/ml"`, by material.
+    """
 
     about_maps = "The maps are the ones given, without anything that lies outside the body."
     one_energy = False

@@ -49,6 +49,24 @@ class RayPopulation(FittedPopulation):
 
     With a `lesion` as the signal, the same patients give whole slices instead: `slices_a_patient`
     of each, with a `texture`, on pixels of `grid_mm`.
+
+    Parameters
+    ----------
+    rays_through
+        The tissues where a lesion can be, for rays and for slices: `"soft tissue"`, `"lung"`,
+        `"fat"`, `"bone"` or a list of them. `"anything"` gives all rays, and puts a slice's lesion
+        in soft tissue.
+    min_water_mm
+        The least water that a ray must cross to be kept, in mm.
+    rays
+        How many rays the mixture is fitted to.
+    texture
+        For slices: a `Texture`. By default it is fitted to the tissue where a lesion can be.
+    slices_a_patient
+        For slices: the most that each patient gives. By default there are 4.
+    grid_mm
+        For slices: the size of the maps' pixels, in mm. By default the widest body fills up to 512
+        of them.
     """
 
     about_maps: ClassVar[str] = (
@@ -56,7 +74,7 @@ class RayPopulation(FittedPopulation):
         "standard tissues, so contrast agent in the image counts as bone. Fat has negative iodine."
     )
 
-    fixed: ClassVar[tuple[str, ...]] = ("min_water_mm", "grid_mm", "pixel_mm", "energies_kev")
+    fixed = ("min_water_mm", "grid_mm", "pixel_mm", "energies_kev")
     one_energy: ClassVar[bool] = True  # whether the maps come from a single image
     usual_texture: ClassVar[Texture] = Texture()
 
@@ -187,7 +205,16 @@ class RayPopulation(FittedPopulation):
 
 class ScannedPopulation(RayPopulation):
     """A `mask` says where a lesion can be, in place of `rays_through`: an array or volume file on
-    the images' grid, or a list with one for each patient. `labels` picks some of its values."""
+    the images' grid, or a list with one for each patient. `labels` picks some of its values.
+
+    Parameters
+    ----------
+    mask
+        A volume on the images' grid, or one for each patient, that is not zero where a lesion can
+        be.
+    labels
+        The values of the mask that count, if it has several.
+    """
 
     mask: Annotated[tuple[Volume, ...], Field(min_length=1)] | None = None
     labels: Annotated[tuple[int, ...], Field(min_length=1), listed] | None = None

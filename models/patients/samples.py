@@ -19,6 +19,17 @@ class SampleTable(ObjectModel):
     the rows, in any way; only which rows belong together is kept.
 
     A study file gives a `file`, and the name of its `patient` column.
+
+    Parameters
+    ----------
+    variables
+        The names of the columns.
+    values
+        The samples, one to a row.
+    patients
+        The patient of each row.
+    seed
+        Of the samples' order, and of the fit.
     """
 
     also_accepts = ("file", "patient")

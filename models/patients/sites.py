@@ -32,6 +32,8 @@ Site = Annotated[
 class Volume(Entry):
     """Axial slices (slice, row, column). Two volumes are registered if their `grid` is equal."""
 
+    fixed = ("pixel_mm",)
+
     values: Annotated[Matrices, AS_DIGEST]
     pixel_mm: PixelSize | None = None
     grid: tuple[float, ...] = Field((), exclude=True)

@@ -62,7 +62,7 @@ class SliceObject(ObjectModel):
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
         slices = self.whole_slices().slices
         chances = even_chances([one.patient for one in slices])
-        chosen = pm.Categorical(f"{name}_slice", chances, dims=dims or None)
+        chosen = add_choice(f"{name}_slice", chances, dims)
         return add_textured(name, dims, self.space, slices, chosen, lambda k: slices[k].maps)
 
 
@@ -70,6 +70,15 @@ def even_chances(patients: Sequence[int]) -> np.ndarray:
     """Every patient counts the same, however often it is listed."""
     _, _, which, counts = np.unique_all(patients)
     return 1 / (counts[which] * len(counts))
+
+
+def add_choice(name: str, chances: Any, dims: tuple[str, ...]) -> TensorVariable:
+    """One of some options, by number. A lone option needs no discrete variable."""
+    if len(chances) == 1:
+        lengths = [pm.modelcontext(None).dim_lengths[dim] for dim in dims]
+        return pm.Deterministic(name, pt.zeros(lengths, "int64"), dims=dims or None)
+    # A sampler may propose a number that does not exist, and reject it only afterwards.
+    return pm.Categorical(name, chances, dims=dims or None).clip(0, len(chances) - 1)
 
 
 def add_textured(
@@ -147,7 +156,14 @@ def water_equivalent_mm(maps: np.ndarray, materials: Sequence[str], pixel_mm: fl
     return float(2 * np.sqrt(max(area_mm2, 0) / np.pi))
 
 
-def with_materials(maps: np.ndarray, count: int) -> np.ndarray:
+def with_materials(one: PatientSlice, count: int) -> PatientSlice:
+    """With further materials, which it has none of."""
+    covariance = np.pad(one.texture.covariance, (0, count - one.maps.shape[-1]))
+    texture = one.texture._replace(covariance=covariance)
+    return one._replace(maps=with_zero_maps(one.maps, count), texture=texture)
+
+
+def with_zero_maps(maps: np.ndarray, count: int) -> np.ndarray:
     """With maps of zeros for the materials that it lacks."""
     missing = count - maps.shape[-1]
     return np.pad(maps, [(0, 0), (0, 0), (0, missing)]) if missing else maps

@@ -1,7 +1,7 @@
 """From patients' images to a few whole slices of each, with their textures.
 
 An image is three things: anatomy, texture and noise. The maps keep the anatomy, at up to 256 pixels
-a side. The texture becomes a random field, and the noise is left behind.
+a side. The texture becomes a random field, and most of the noise is smoothed away.
 """
 
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ from idealobs.models.patients.given_slices import (
 from idealobs.models.patients.grids import covering, resampled
 from idealobs.models.patients.segmentation import Slice
 from idealobs.models.patients.sites import lesion_places
-from idealobs.models.patients.slice_objects import with_materials
+from idealobs.models.patients.slice_objects import with_zero_maps
 from idealobs.models.patients.slices import TextureCovariance
 from idealobs.models.patients.texture import USUAL_IODINE_SHARE, Texture
 from idealobs.models.patients.texture_fit import LEAST_AREA_MM2, TissueSpectrum
@@ -31,6 +31,7 @@ USUAL_SLICES = 4  # of each patient
 OWN_TEXTURE_PIXELS = 8000  # of tissue, from which a slice's texture is fitted to that slice alone
 FIELD_RADIUS_MM = 235  # within which a patient is kept, if moving the couch can do it
 ANATOMY_PIXELS = 256
+SAME_TISSUE_HU, SMOOTHING_STEPS = 25, 4
 DENSITY_LEVELS = 1024  # from nothing to a map's highest, at least
 
 
@@ -84,7 +85,7 @@ def given_slices(
     usual = _usual([covariance for *_, covariance in kept if covariance], about)
     given = [
         GivenSlice(
-            maps=with_materials(one.maps, len(every)),
+            maps=with_zero_maps(one.maps, len(every)),
             region=one.marked,
             pixel_mm=one.pixel_mm,
             patient=patient,
@@ -131,7 +132,7 @@ def _usual(textures: Sequence[TextureCovariance], about: str) -> TextureCovarian
 
 
 def _anatomy(one: Slice, materials: tuple[str, ...]) -> Slice:
-    """Centred, averaged over coarser pixels and rounded, so that it is small enough to store."""
+    """Centred, smoothed within its tissues and rounded, so that it is small enough to store."""
     maps, pixel_mm, marked = _centred(one, body_of(one.maps, materials))
     extent_mm = np.multiply(maps.shape[:2], pixel_mm)
     if max(maps.shape[:2]) > ANATOMY_PIXELS:
@@ -139,8 +140,22 @@ def _anatomy(one: Slice, materials: tuple[str, ...]) -> Slice:
         maps = resampled(maps, pixel_mm, shape, coarse_mm)
         marked = resampled(np.asarray(marked, float), pixel_mm, shape, coarse_mm) > 0.5
         pixel_mm = coarse_mm, coarse_mm
+    maps = _denoised(maps, relative_to_water(materials))
     steps = 2.0 ** np.floor(np.log2(np.maximum(abs(maps).max((0, 1)), 1e-4) / DENSITY_LEVELS))
     return Slice(np.round(maps / steps) * steps, pixel_mm, marked)
+
+
+def _denoised(maps: np.ndarray, relative: np.ndarray) -> np.ndarray:
+    """Each pixel moves towards those neighbours whose CT number is near its own. What one gains
+    the other loses, so the mass of each material is kept."""
+    maps = maps.copy()
+    for _ in range(SMOOTHING_STEPS):
+        for view in maps, maps.swapaxes(0, 1):
+            flow = np.diff(view, axis=0)
+            flow *= np.exp(-np.square(1000 * flow @ relative / SAME_TISSUE_HU))[..., None] / 4
+            view[:-1] += flow
+            view[1:] -= flow
+    return maps
 
 
 def _centred(one: Slice, body: np.ndarray) -> Slice:

@@ -1,6 +1,6 @@
 """The texture of tissue: what an observer does not know about a patient."""
 
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, model_validator
@@ -30,7 +30,7 @@ class Texture(Entry):
         variance of the CT number that is iodine, the rest being water. By default it is a half.
     """
 
-    fixed: ClassVar[tuple[str, ...]] = ("sd_mg_ml", "correlation", "scale_mm", "iodine_share")
+    fixed = ("sd_mg_ml", "correlation", "scale_mm", "iodine_share")
 
     sd_mg_ml: dict[str, Annotated[NonNegativeFloat, Field(le=1000)]] | None = None
     correlation: Annotated[float, Field(ge=-1, le=1)] | Matrix | None = None

@@ -1,7 +1,7 @@
 """A lesion in a whole slice: what it is made of, and where it lies."""
 
 from itertools import groupby
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
@@ -15,7 +15,7 @@ from idealobs.models.patients.lesioned import AtSites, WithLesion
 from idealobs.models.patients.segmentation import distance_mm
 from idealobs.models.patients.slice_objects import Patients, even_chances, with_materials
 from idealobs.models.patients.slices import LesionSite, PatientSlice, SliceSites
-from idealobs.models.signals.base import Signal
+from idealobs.models.signals.base import KnownSignal, Signal
 from idealobs.models.signals.contrast_agents import new_agents
 from idealobs.models.space import MAPS
 from idealobs.models.xray.attenuation import material, usual_density
@@ -47,7 +47,7 @@ class Substance(Entry):
         In g/ml. A formula needs it, and a named material has its own by default.
     """
 
-    fixed: ClassVar[tuple[str, ...]] = ("density_g_ml",)
+    fixed = ("density_g_ml",)
 
     material: str | None = None
     formula: str | None = None
@@ -88,7 +88,7 @@ class Contents(Entry):
         A `Substance` that takes the place of the tissue. `adds_mg_ml` is then added to that.
     """
 
-    fixed: ClassVar[tuple[str, ...]] = ("adds_mg_ml",)
+    fixed = ("adds_mg_ml",)
 
     adds_mg_ml: dict[str, Annotated[float, Field(ge=-25_000, le=25_000)]] | None = None
     replaces_with: Annotated[Substance, _named] | None = None
@@ -132,7 +132,7 @@ class Lesion(Signal, Contents):
     """
 
     kinds = (MAPS,)
-    fixed: ClassVar[tuple[str, ...]] = ("adds_mg_ml", "diameter_mm", "at_mm")
+    fixed = ("adds_mg_ml", "diameter_mm", "at_mm")
 
     diameter_mm: Annotated[float, Field(ge=0.05, le=200)]
     at_mm: Annotated[tuple[Point, ...], _one_or_more, _NOT_TOO_MANY] | None = None
@@ -153,8 +153,13 @@ class Lesion(Signal, Contents):
         densities = self.densities + (self.versus.densities if self.versus else [])
         return tuple({name.strip().casefold(): name for name, _ in densities}.values())
 
-    def add(self, *_: Any, **__: Any) -> TensorVariable:
-        raise ValueError("a lesion's place depends on the patient; add a task's h1 instead")
+    def add(
+        self, variables: tuple[str, ...], name: str = "signal", dims: tuple[str, ...] = ()
+    ) -> TensorVariable:
+        """The densities that it brings, in g/ml. A task's `h1` puts them in their place."""
+        brought = self.change(variables, np.zeros(len(variables)))
+        amounts = dict(zip(variables, brought.tolist(), strict=True))
+        return KnownSignal(amounts=amounts).add(variables, name, dims)
 
     def populations(self, background: ObjectModel) -> tuple[ObjectModel, ObjectModel]:
         patients = background.patients if isinstance(background, AtSites) else background
@@ -169,7 +174,7 @@ class Lesion(Signal, Contents):
     def placed(self, patients: Patients) -> SliceSites:
         materials = *patients.materials, *new_agents(self.adds_to, patients.materials)
         places = self._stated(patients) if self.at_mm else self._drawn(patients)
-        slices = {k: _widened(patients.slices[k], len(materials)) for k in dict(places)}
+        slices = {k: with_materials(patients.slices[k], len(materials)) for k in dict(places)}
         numbers = {k: number for number, k in enumerate(slices)}
         chances, sites = even_chances([slices[k].patient for k, _ in places]), []
         for (k, at_mm), chance in zip(places, chances, strict=True):
@@ -204,12 +209,6 @@ class Lesion(Signal, Contents):
                 f"no slice has room for a lesion of {self.diameter_mm:g} mm in {patients.about}"
             )
         return places
-
-
-def _widened(one: PatientSlice, count: int) -> PatientSlice:
-    covariance = np.pad(one.texture.covariance, (0, count - one.maps.shape[-1]))
-    texture = one.texture._replace(covariance=covariance)
-    return one._replace(maps=with_materials(one.maps, count), texture=texture)
 
 
 def _tissue_at(one: PatientSlice, site: LesionSite) -> np.ndarray:

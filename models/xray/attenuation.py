@@ -163,7 +163,15 @@ def check_energies(energy_kev: np.ndarray, lowest: float = ENERGY_RANGE_KEV[0]) 
 
 
 class Attenuation(Entry):
-    """A table of mass attenuation coefficients, in 1/mm per g/ml."""
+    """A table of mass attenuation coefficients, in 1/mm per g/ml.
+
+    Parameters
+    ----------
+    energy_kev
+        The energies, rising, in keV.
+    materials
+        The coefficients at those energies, by material.
+    """
 
     energy_kev: Vector
     materials: Annotated[dict[str, Vector], Field(min_length=1)]

@@ -1,10 +1,13 @@
 """The fit is tried on images whose texture and noise are made here, in other ways than its own."""
 
 import numpy as np
+import pymc as pm
+import pytensor
 import pytest
 from scipy import fft, ndimage
 
 from idealobs.models import CtImage, CtPairs, CtSeries, Cylinder, MaterialMaps, Texture
+from idealobs.models._core.random_streams import NUMPY
 from idealobs.models.patients.decomposition import BASIS, relative_to_water
 from idealobs.models.xray.attenuation import mass_attenuation
 
@@ -125,3 +128,15 @@ def test_the_graph_draws_the_stated_covariance_inside_the_body_only():
 def test_an_impossible_texture_is_refused(values, message):
     with pytest.raises(ValueError, match=message):
         Texture(**values)
+
+
+def test_the_graph_has_the_gradient_of_its_texture():
+    texture = {"sd_mg_ml": {"water": 40, "iodine": 3}, "correlation": 0.5, "scale_mm": 3}
+    with pm.Model() as model:
+        x = Cylinder(diameter_mm=20, texture=texture, grid_mm=2).add()
+    rng, white = np.random.default_rng(0), model["x_white"]
+    total = (x * rng.normal(size=(10, 10, 2))).sum()
+    both = pytensor.function([white], [total, pytensor.grad(total, white)], mode=NUMPY)
+    step = rng.normal(size=white.shape.eval(mode=NUMPY))
+    (before, slope), (after, _) = both(0 * step), both(step)
+    assert model.free_RVs == [white] and after - before == pytest.approx(np.vdot(slope, step))
