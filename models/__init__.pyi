@@ -45,6 +45,7 @@ from .processing.reconstructions import FilteredBackprojection as FilteredBackpr
 from .processing.reconstructions import LeastSquares as LeastSquares
 from .processing.reconstructions import Mlem as Mlem
 from .processing.system import ProcessedSystem as ProcessedSystem
+from .reconstruction.images import Reconstruction as Reconstruction
 from .scan.bowtie import Bowtie as Bowtie
 from .scan.scanner import CtScan as CtScan
 from .signals.base import Disk as Disk

@@ -45,7 +45,7 @@ class Lines(NamedTuple):
         return self.overlap**2 / (self.strength + 1e-12 * self.strength.max(0, initial=0) + 1e-300)
 
 
-def _node_information(scan: Scan, sites: Sequence[LesionSite]) -> tuple[np.ndarray, np.ndarray]:
+def node_information(scan: Scan, sites: Sequence[LesionSite]) -> tuple[np.ndarray, np.ndarray]:
     """Fisher matrices (end, node, site, angle, material, material), half-way between the two
     hypotheses, and the lesion's distances from the source."""
     fan, (x, y) = scan.fan, np.transpose([site.at_mm for site in sites])[..., None]
@@ -64,7 +64,7 @@ def _node_information(scan: Scan, sites: Sequence[LesionSite]) -> tuple[np.ndarr
 
 
 def lines_at(scan: Scan, sites: Sequence[LesionSite]) -> Lines:
-    information, distance_mm = _node_information(scan, sites)
+    information, distance_mm = node_information(scan, sites)
     contrast, root = np.array([site.contrast for site in sites]), loadings(scan.patient.texture)
     sizes = np.einsum("...kk->...", information) + 1e-300
     size, centre = sizes.sum(0), sizes[:, len(_SIDE)]

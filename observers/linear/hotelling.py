@@ -1,6 +1,6 @@
 """The Hotelling observers, and those that do not prewhiten."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +18,7 @@ from idealobs.observers.linear.simulated_moments import (
     training_cases,
 )
 from idealobs.observers.needs import IMAGES, SPOT
+from idealobs.observers.scan.image_observer import ReadsReconstructions
 from idealobs.observers.sources import Simulation, Source
 
 STRUCTURE = Need.of_model(
@@ -66,14 +67,14 @@ class Hotelling(Linear):
         return linear.LinearScorer.of(moments, template, settings)
 
 
-class Cho(Linear, Channelized):
+class Cho(Linear, Channelized, ReadsReconstructions):
     """Is the best linear observer of the channel outputs.
 
     Parameters
     ----------
     channels
-        The default is 80 SVD channels for a blur, Laguerre-Gauss channels for stacks of images, and
-        otherwise up to 20 Krylov channels.
+        The default is 80 SVD channels for a blur, Laguerre-Gauss channels for stacks of images and
+        for scans, and otherwise up to 20 Krylov channels.
     training_cases
         As for `hotelling`.
     """
@@ -86,6 +87,9 @@ class Cho(Linear, Channelized):
             )
         template = linear.channelized_template(moments, templates)
         return linear.LinearScorer.of(moments, template, channels.describe())
+
+    def patch_templates(self, patch: Any) -> np.ndarray:
+        return patch.channels(self.channels)
 
 
 class Npw(Linear):
@@ -101,7 +105,7 @@ class Npw(Linear):
         return linear.LinearScorer.of(moments := self.moments(source), moments.signal)
 
 
-class Npwe(Linear):
+class Npwe(Linear, ReadsReconstructions):
     """Matches the signal through an eye filter.
 
     Parameters
@@ -121,6 +125,9 @@ class Npwe(Linear):
             moments := self.moments(source), self.peak_per_pixel
         )
         return linear.LinearScorer.of(moments, template)
+
+    def patch_templates(self, patch: Any) -> np.ndarray:
+        return linear.eye_filtered_template(patch, self.peak_per_pixel)[None]
 
 
 class ScanningHotelling(Linear):

@@ -1,0 +1,1 @@
+"""From sinograms to the images that a radiologist sees."""
