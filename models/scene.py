@@ -77,14 +77,19 @@ def is_lumpy(task: Task, system: System | None) -> bool:
     )
 
 
+def blurred_lumps(lumps: Lumps, blur: Blur) -> tuple[float, float, float]:
+    """In the image: a lump's SD and its peak, and the level beneath the lumps."""
+    variance = lumps.width**2 + blur.width**2
+    peak = lumps.magnitude * blur.magnitude * lumps.width**2 / variance
+    return variance**0.5, peak, lumps.offset * blur.magnitude
+
+
 def lumpy_scene(task: Task, system: System) -> Scene:
     system = task.bind(system)
     lumps, blur = task.h0.structure(Lumps), system.structure(Blur)
     if not (lumps and blur and task.spots is not None):
         raise ValueError("this needs a lumpy background, a spot and a Gaussian blur")
-    level, variance = lumps.offset * blur.magnitude, lumps.width**2 + blur.width**2
-    peak = lumps.magnitude * blur.magnitude * lumps.width**2 / variance
-    scene = Scene(task, system, lumps.mean_count, lumps.slots, variance**0.5, peak, level)
-    if level + scene.signals.min() < 0 and blur.noise.depends_on_mean:
+    scene = Scene(task, system, lumps.mean_count, lumps.slots, *blurred_lumps(lumps, blur))
+    if scene.level + scene.signals.min() < 0 and blur.noise.depends_on_mean:
         raise ValueError("under Poisson noise, a negative signal needs an offset at least as large")
     return scene

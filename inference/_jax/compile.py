@@ -4,6 +4,7 @@ A compiled graph is a `Partial`: JAX treats its code as static and its `pm.Data`
 inputs. Equal graphs share their code, so a new spectrum or dose compiles nothing.
 """
 
+import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -55,7 +56,9 @@ def _code(inputs: Variables, outputs: Variables, single: bool) -> Callable[..., 
             return known
     graph = FunctionGraph(inputs, outputs, clone=True)
     get_mode("JAX").including("local_check_parameter_to_ninf_switch").optimizer.rewrite(graph)
-    translated = jax_funcify(graph)
+    with warnings.catch_warnings():  # JAX checks shapes by itself
+        warnings.filterwarnings("ignore", "Skipping Assert.*Could not broadcast")
+        translated = jax_funcify(graph)
 
     def code(data: list[jax.Array], *arguments: jax.Array) -> Any:
         results = translated(*data, *arguments)

@@ -11,6 +11,7 @@ from idealobs.inference.lumpy.kernel import (
     Ladder,
     Plan,
     Start,
+    fit_lumps,
     sweep,
 )
 from idealobs.inference.lumpy.likelihoods.gaussian import white_image
@@ -20,6 +21,7 @@ from idealobs.models.objects.lumpy import LAST_SLOT
 from idealobs.models.scene import Scene
 
 HOTTEST = 8.0  # a lump's SNR² on the last rung, where lumps come and go freely
+MOLTEN = 0.5  # a lump's SNR² where lumps hardly follow the image
 RUNG_SPACING = 1.4  # in log β, times √lumps
 TARGET_ACCEPTANCE = 0.35
 WARM_UP = ((60, 1.0), (60, 0.5), (120, 0.15), (160, 0.04))  # sweeps, and the balances' gain
@@ -32,7 +34,7 @@ class Chain:
     ) -> None:  # fmt: skip
         rungs = len(beta)
         self.image, self.plan, self.rng = start.image, plan, rng
-        self.sweeps = 0
+        self.sweeps, self.empty = 0, (float(start.fits[0]), float(start.fits[1]))
         self.ladder = Ladder(
             lumps=np.zeros((rungs, scene.slots + 1, 2 + start.features)),
             counts=np.zeros(rungs, np.int64),
@@ -51,6 +53,20 @@ class Chain:
         """The lumps of the current posterior draw."""
         replica = self.ladder.order[0]
         return self.ladder.lumps[replica, : self.ladder.counts[replica], :2]
+
+    @property
+    def log_density(self) -> float:
+        """Of those lumps under H1, less a constant, against a Poisson process with a mean of 1."""
+        replica = self.ladder.order[0]
+        prior = self.ladder.counts[replica] * np.log(self.plan.mean_lumps)
+        return self.ladder.fits[replica, 1] + prior
+
+    def seat(self, centres: np.ndarray) -> None:
+        """Make these lumps the current posterior draw. The signal must be known."""
+        replica = self.ladder.order[0]
+        lumps = self.ladder.lumps[replica, : len(centres)]
+        lumps[:, :2], self.ladder.counts[replica] = centres, len(centres)
+        self.ladder.fits[replica] = fit_lumps(self.image, lumps, self.empty)
 
     def slots(self) -> np.ndarray:
         """Those lumps in a random order, and then the other slots' centres from their prior."""
@@ -120,16 +136,23 @@ def sweep_operations(scene: Scene, channels: int = 0) -> float:
 
 
 def tempered_chain(
-    scene: Scene, start: Start, y: np.ndarray, rng: np.random.Generator, balance: float = 0.0
+    scene: Scene,
+    start: Start,
+    y: np.ndarray,
+    rng: np.random.Generator,
+    balance: float = 0.0,
+    heat: float | None = None,
 ) -> Chain:
-    """A chain with a first ladder, from the lumps' SNR and a guess of their number."""
+    """A chain with a first ladder, from the lumps' SNR and a guess of their number. With a `heat`
+    it has one rung only: the posterior's at 0, and nearly the prior's at 1."""
     flux = (scene.mean_background - scene.level).sum() / scene.mean_lumps
     lumps = np.clip((y - scene.level).sum() / flux, 1, scene.slots)
     beta, snr2 = _first_ladder(scene, lumps)
-    step = np.minimum(2.2 * scene.lump_sd / np.sqrt(beta * snr2), scene.shape[0])
     plan = _plan(
         scene, jump_chance=0.15, steps=int(lumps) + 1, extra_blocks=len(beta), aimed_chance=0.3
     )
+    beta = beta if heat is None else np.array([min(MOLTEN / snr2, 1) ** heat])
+    step = np.minimum(2.2 * scene.lump_sd / np.sqrt(beta * snr2), scene.shape[0])
     return Chain(start, plan, scene, beta, step, balance, rng)
 
 
@@ -153,4 +176,5 @@ def _plan(
         signal_steps,
         aimed_chance,
         0.0,
+        scene.slots,
     )

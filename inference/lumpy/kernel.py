@@ -76,6 +76,7 @@ class Plan(NamedTuple):
     signal_steps: int  # in a block
     aimed_chance: float  # that a birth is proposed at the signal, which a lump may mimic
     gain: float  # how fast the balances adapt; 0 while sampling
+    most_lumps: int  # a birth beyond them is refused
 
 
 @overload_method(
@@ -148,6 +149,16 @@ def _propose(
 
 
 @kernel(nogil=True, error_model="numpy", _nrt=False)
+def fit_lumps(image: Any, lumps: np.ndarray, empty: Fits, sources: int = SOURCES) -> Fits:
+    """Fill in the lumps' features, and give their fits from those with no lumps."""
+    h0, h1 = empty
+    for kept in range(len(lumps)):
+        image.describe(lumps[kept])
+        h0, h1 = image.fit(lumps, kept, 0, 1, h0, h1)
+    return h0, h1
+
+
+@kernel(nogil=True, error_model="numpy", _nrt=False)
 def sweep(
     image: Any,
     ladder: Ladder,
@@ -172,7 +183,7 @@ def sweep(
                 ladder.tallies[rung, MOVES] += removed * added
                 new = lumps[count]
                 outside = not (0 <= new[0] < plan.rows and 0 <= new[1] < plan.columns)
-                if odds == -np.inf or (added and outside):
+                if odds == -np.inf or (added and (outside or count - removed >= plan.most_lumps)):
                     continue
                 if added:
                     image.describe(new)

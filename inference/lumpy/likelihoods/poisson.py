@@ -75,9 +75,9 @@ def _profile(values: np.ndarray, centre: float, peak: float, falloff: float) -> 
 
 def count_image(scene: Scene) -> Callable[[np.ndarray], Start]:
     level, falloff = max(scene.level, FLOOR), 1 / (2 * scene.lump_sd**2)
-    lit = np.flatnonzero(
-        abs(scene.signal) >= min(NEGLIGIBLE * np.sqrt(scene.level), abs(scene.signal).max())
-    )
+    size = abs(scene.signal)
+    lit = np.flatnonzero(size >= min(NEGLIGIBLE * np.sqrt(scene.level), size.max()))
+    lit = lit if size.any() else lit[:1]
     first, signal = int(lit[0]), scene.signal.ravel()[lit[0] : lit[-1] + 1]
 
     def start(y: np.ndarray) -> Start:
