@@ -10,5 +10,6 @@ from .mixture.closed_form import ClosedForm as ClosedForm
 from .mixture.closed_form import closed_form as closed_form
 from .mixture.evidence import ComponentLaplace as ComponentLaplace
 from .mixture.evidence import component_laplace as component_laplace
+from .parameters.evidence import ParameterQuadrature as ParameterQuadrature
 from .samplers import nuts as nuts
 from .samplers import smc as smc

@@ -104,6 +104,25 @@ class FieldEvidence(Engine):
 
         return Solution({"log_ratio": log_ratio, "error": error}, draw, chances)
 
+    def log_evidences(self, y: np.ndarray, probes: int) -> tuple[np.ndarray, np.ndarray]:
+        """Under Gaussian noise: log p(y | H) for each (case, hypothesis), less a constant of the
+        data's size, and the signals' chances. Along a last axis come the estimate from that many
+        probes, and then its resamples."""
+        mixes = np.r_[np.full((1, probes), 1 / probes), _resamples(probes)]
+
+        def term(c: Component, log_weight: float) -> np.ndarray:
+            peaks = [c.mode(y[k : k + c.group])[1] for k in range(0, len(y), c.group)]
+            log_det = mixes @ c.log_dets(c.weights, probes)[0] - np.log(c.weights).sum()
+            return np.concatenate(peaks)[:, None] + log_weight - log_det / 2
+
+        sides = zip(self.components, self.log_weights, strict=False)
+        terms, chances = [np.stack([*map(term, *side)], 1) for side in sides], np.ones((len(y), 1))
+        if self.linear:
+            signals = self._spot_ratios(y)
+            chances = softmax(logsumexp(terms[0][..., :1] + signals, 1), -1)
+            terms.append(terms[0] + logsumexp(signals, -1, 1 / signals.shape[-1], keepdims=True))
+        return np.stack([logsumexp(side, 1) for side in terms], 1), chances
+
     def _spot_ratios(self, y: np.ndarray) -> np.ndarray:
         """The log ratio of each (case, component, spot)."""
         flat = y.reshape(len(y), -1)
@@ -146,8 +165,7 @@ class FieldEvidence(Engine):
                     moved = ratio(terms(fitted + left_out, extra[live]))
                     moved -= ratio(terms(fitted, extra[live]))
                     beyond = abs(moved.sum(0)) + UNCANCELLED * abs(moved).sum(0)
-                resampled = stream(0, "resample").dirichlet(np.ones(probes), RESAMPLES)
-                others = peaks[live] + np.moveaxis(each @ resampled.T, -1, 0)
+                others = peaks[live] + np.moveaxis(each @ _resamples(probes).T, -1, 0)
                 random = 1.15 * ratio(terms(others, extra[live])).std(0, ddof=1)
                 error[live] = random + beyond
                 aim = tolerance if probes >= PROBES[-2] else tolerance / 2  # the last step is dear
@@ -180,6 +198,10 @@ class FieldEvidence(Engine):
         whole, background = (x + image, x) if subtract else (x, x - image)
         random = {} if self.task.known_signal else {SIGNAL: signal}
         return {"x": whole, BACKGROUND: background, **random}
+
+
+def _resamples(probes: int) -> np.ndarray:
+    return stream(0, "resample").dirichlet(np.ones(probes), RESAMPLES)
 
 
 def _skews(

@@ -14,6 +14,7 @@ from idealobs.inference.importance.evidence import (
 from idealobs.inference.lumpy.evidence import LumpyChains
 from idealobs.inference.mixture.closed_form import ClosedForm, plain_mixture
 from idealobs.inference.mixture.evidence import MAX_VARIABLES, ComponentLaplace
+from idealobs.inference.parameters.evidence import ParameterQuadrature, is_parameter_task
 from idealobs.inference.scan.results import Detectabilities
 from idealobs.models.objects.base import MAX_LATENT
 from idealobs.models.patients.slices import LesionSite
@@ -55,6 +56,10 @@ ONE_FIELD = Need.of_model(
     "one field",
     lambda task, _: (found := field_parts(task)[0][0]) and len(found.weights) == 1,
 )
+FEW_PRIORS = Need.of_model(
+    "one or two independent priors, on Gaussian fields under Gaussian noise or on a spot",
+    is_parameter_task,
+)
 
 
 def engine_scorer(engine: Engine) -> Scorer:
@@ -90,6 +95,7 @@ METHODS = (
     ),
     engine_method("stochastic log determinants", FieldEvidence, FIELDS, GAUSSIAN_NOISE, **PROBED),
     engine_method("Laplace, with stochastic log determinants", FieldEvidence, FIELDS, **PROBED),
+    engine_method("quadrature over parameters", ParameterQuadrature, FEW_PRIORS, **CHAIN),
     engine_method("closed form", ClosedForm, PLAIN, LINEAR, NO_GOAL),
     engine_method("per-component Laplace", ComponentLaplace, COMPONENTS, FEW_VARIABLES, MONOTONE),
     engine_method("importance sampling and SMC", CorrectedLaplace, FEW_LATENTS, **SAMPLED),

@@ -1,0 +1,1 @@
+"""Integrals over one or two uncertain parameters of a task whose images are large."""
