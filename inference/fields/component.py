@@ -54,6 +54,8 @@ class Component:
         for _ in range(200):
             slope, _, fisher = self.noise.slopes(y[live], line[live])
             gradient = self.precision.latent(slope) - z[live]
+            # The precision is at least I, so a slope this small has nothing left to gain.
+            gradient[inner(gradient, gradient) / 2 < NEWTON_GAIN / 100] = 0
             step = self.precision.solve(
                 gradient, fisher, 1e-2 if self.noise.depends_on_mean else 1e-6
             )

@@ -42,10 +42,14 @@ UNCANCELLED = 0.2  # this much of the omitted terms counts as error even where t
 
 
 def is_field_task(task: Task, system: System | None) -> bool:
-    (h0, _), (h1, _) = field_parts(task)
-    if not (system and (imaging := system.structure(Imaging)) and h0):
+    return bool(system and _suits(task, system.structure(Imaging), field_parts(task)))
+
+
+def _suits(task: Task, imaging: Imaging | None, parts: list[Any]) -> bool:
+    if not (imaging and parts[0][0]):
         return False
-    return (imaging.noise.gaussian and task.spots is not None) or bool(h1 and imaging.noise.smooth)
+    linear = imaging.noise.gaussian and task.spots is not None
+    return linear or bool(parts[1][0] and imaging.noise.smooth)
 
 
 class FieldEvidence(Engine):
@@ -69,8 +73,8 @@ class FieldEvidence(Engine):
     def __init__(self, task: Task, system: System) -> None:
         super().__init__(task, system)
         task, imaging = self.task, self.system.structure(Imaging)
-        (h0, modes0), (h1, modes1) = field_parts(task)
-        if not (imaging and h0 and is_field_task(task, self.system)):
+        (h0, modes0), (h1, modes1) = parts = field_parts(task)
+        if not (imaging and h0 and _suits(task, imaging, parts)):
             raise ValueError(
                 "this needs Gaussian fields, and an operator with Gaussian or transmission noise"
             )

@@ -38,7 +38,8 @@ class CorrectedLaplace(Engine):
 
     A model without JAX gradients goes straight to SMC. The group `evidence` also has
     `log_density`, as `ComponentLaplace`'s does, and `effort`: 0 for the fits as they stand, 1 for a
-    refitted proposal, 2 for one from SMC, and 3 for SMC alone.
+    refitted proposal, 2 for one from SMC, and 3 for SMC alone. Posterior draws have any uncertain
+    parameters too.
 
     Parameters
     ----------
@@ -56,7 +57,7 @@ class CorrectedLaplace(Engine):
         task = self.task
         if task.goal and len(task.signal_support()) > 1 and not (task.line):
             raise ValueError("estimation by importance sampling needs a signal along a line")
-        self.joints = [Joint(population, self.system) for population in task.populations]
+        self.joints = [Joint(task, self.system, hypothesis) for hypothesis in (0, 1)]
         for joint in self.joints:
             if not joint.compiled:
                 _check_normalised(joint)
@@ -106,7 +107,7 @@ class CorrectedLaplace(Engine):
                 sample.log_weights[order], rng.standard_exponential(order.shape)
             )
             z = sample.z[np.take_along_axis(order, held, 1).ravel()]
-            draws.append({name: joint.values(name, z) for name in joint.reported})
+            draws.append({name: joint.values(name, z, measured) for name in joint.reported})
         return by_case(draws)
 
     def _chances(self, y: np.ndarray, estimate: Estimate, seed: int) -> np.ndarray:
@@ -117,7 +118,7 @@ class CorrectedLaplace(Engine):
         integral = Integral(self.joints[1], y, TOLERANCE, case_stream(seed, "signal", y))
         with np.errstate(all="ignore"):
             sample = integral.weigh(estimate.proposal, 8 * BLOCK)
-        signals = self.joints[1].values(SIGNAL, sample.z)
+        signals = self.joints[1].values(SIGNAL, sample.z, y)
         u = (signals - line.offset) @ np.linalg.pinv(line.direction[None])[:, 0]
         return line.binned(u, sample.weights, np.zeros(1, int), 1)[0]
 

@@ -22,6 +22,8 @@ from idealobs.inference.importance.prior_parts import chosen_parts, gridded_part
 from idealobs.inference.importance.student_mixture import Proposal
 from idealobs.models._core.floats import in_float64
 from idealobs.models._core.jax_precision import jax_doubles
+from idealobs.models._core.parts import priors_in
+from idealobs.models._core.prior_graphs import in_model, random_sources
 from idealobs.models._core.random_streams import drawer, stream
 from idealobs.models._core.vectorize import (
     independent_draws,
@@ -30,8 +32,9 @@ from idealobs.models._core.vectorize import (
     row_function,
     with_even_choices,
 )
-from idealobs.models.objects.base import MAX_LATENT, ObjectModel
+from idealobs.models.objects.base import MAX_LATENT
 from idealobs.models.systems.base import System
+from idealobs.models.task import LOG_RATIO, MEASURED, Task
 
 POOL = 8192
 BLOCK = 1024  # points in one evaluation
@@ -43,10 +46,8 @@ class Joint:
     JAX, or None if the graph has no JAX form with a gradient."""
 
     @in_float64
-    def __init__(self, population: ObjectModel, system: System) -> None:
-        with pm.Model(model=None) as model:
-            x = population.add("x")
-            system.add(x, observed=(measured := pm.Data("measured", np.zeros(system.shape))))
+    def __init__(self, task: Task, system: System, hypothesis: int) -> None:
+        model, population = _model(task, system, hypothesis), task.populations[hypothesis]
         latent, drawn = model.free_RVs, []
         for variable in latent:
             transform = model.rvs_to_transforms[variable]
@@ -62,14 +63,18 @@ class Joint:
             self.pool = drawer(independent_draws(vector, POOL))(stream(0, "pool"))
 
         z, y = pt.vector("z", shape=(size,)), pt.tensor("y", shape=system.shape)
-        values, smoothing = {measured: y}, 0
+        values, smoothing = {model[MEASURED]: y}, 0
         for variable, piece in zip(model.value_vars, pieces(z, shapes), strict=True):
             if variable.dtype.startswith(("int", "bool")):
                 smoothing += pm.logp(pm.Normal.dist(0, DISCRETE_SD), piece - piece.round()).sum()
                 piece = piece.round().astype(variable.dtype)
             values[variable] = piece
         parts = [model.logp(latent), model.logp(model.observed_RVs)]
-        named = {k: model[k] for k in (BACKGROUND, SIGNAL) if k in model.named_vars} | {"x": x}
+        with model:
+            priors = [in_model(prior, "") for prior in priors_in((population, system))]
+        sources = {source for prior in priors for source in random_sources(prior)}
+        names = ["x", BACKGROUND, SIGNAL, LOG_RATIO, *(rv.name for rv in latent if rv in sources)]
+        named = {name: model[name] for name in names if name in model.named_vars}
         self._prior, self._likelihood, *graphs = replace_vars_in_graphs(
             [*parts, *model.replace_rvs_by_values(list(named.values()))], values
         )
@@ -107,11 +112,14 @@ class Joint:
     def log_prior(self) -> Callable[..., np.ndarray]:
         return row_function(self._inputs[:1], self._prior)
 
-    def values(self, name: str, z: np.ndarray) -> np.ndarray:
-        """The object, or a part of it, at rows of z."""
+    def values(self, name: str, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """A variable of the model at rows of z, for one case."""
         if name not in self._functions:
-            self._functions[name] = row_function(self._inputs[:1], self._graphs[name])
-        return self._functions[name](z)
+            self._functions[name] = row_function(self._inputs, self._graphs[name])
+        values = self._functions[name](z, np.broadcast_to(y, (len(z), *y.shape)))
+        return np.broadcast_to(
+            values, (len(z), *values.shape[values.ndim - self._graphs[name].ndim :])
+        )
 
     @cached_property
     def _log_likelihood(self) -> Callable[..., np.ndarray]:
@@ -148,6 +156,16 @@ class Joint:
         roots = np.array([np.diag(self.spread * (1 + k * self.continuous)) for k in (1, 5)])
         wide = Proposal(np.full(2, 0.5), np.tile(self.middle, (2, 1)), roots)
         return wide.blended(self.parts.levelled(0), 0.5) if self.parts else wide
+
+
+def _model(task: Task, system: System, hypothesis: int) -> pm.Model:
+    """The task's own has `log_ratio`, which only a graph can give if parameters of it vary."""
+    if task.signal and (system.uncertain or task.signal.uncertain):
+        return task.model(system, np.zeros(system.shape), hypothesis)
+    with pm.Model(model=None) as model:
+        x = task.populations[hypothesis].add("x")
+        system.add(x, observed=pm.Data(MEASURED, np.zeros(system.shape)))
+    return model
 
 
 @jax_doubles

@@ -4,7 +4,7 @@
 
 A large image makes each Z a needle, but its logarithm stays smooth. So the logarithms are
 interpolated by quintic splines, and the integrals are sums over a fine grid where the mass is. What
-cubic splines would change is counted as error. Cases share nodes, since all spacings are 2⁻ⁿ.
+half the nodes would change is the error. Cases share nodes, since all spacings are 2⁻ⁿ.
 """
 
 from functools import reduce
@@ -47,14 +47,13 @@ def integrate(axes: Axes, log_z: np.ndarray) -> Integrals:
     each, spans = tuple(range(1, values.ndim)), []
     for _ in range(3):  # each grid finds the window of the next
         points = [np.linspace(*window, POINTS) for window in windows]
-        fine, rough = (
-            [_basis(*pair, k) for pair in zip(axes, points, strict=True)] for k in (5, 3)
-        )
+        fine = [*map(_basis, axes, points)]
+        rough = [*map(_rough_basis, axes, points)]
         found = _along(fine, values)
         gaps = [_along([*fine[:k], b, *fine[k + 1 :]], values) - found for k, b in enumerate(rough)]
         found -= reduce(np.add.outer, [u**2 / 2 for u in points])
         below = found - found.max(each, keepdims=True)
-        spans = spans or _extent(points, below + 3 * sum(map(abs, gaps)) > -DROP)
+        spans = spans or _extent(points, below + sum(map(abs, gaps)) > -DROP)
         windows = _extent(points, below > -2 * DROP)
     total = logsumexp(found, each, keepdims=True)
     masses = np.exp(found - total)
@@ -108,8 +107,14 @@ def _finer(axis: np.ndarray, low: float, high: float) -> np.ndarray:
     return np.sort(halved[outside.argsort()[:count]])
 
 
-def _basis(axis: np.ndarray, points: np.ndarray, degree: int) -> np.ndarray:
-    return make_interp_spline(axis, np.eye(len(axis)), degree)(points)
+def _basis(axis: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return make_interp_spline(axis, np.eye(len(axis)), min(len(axis) - 1, 5))(points)
+
+
+def _rough_basis(axis: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """From every second node, and the last."""
+    kept = np.r_[0 : len(axis) - 1 : 2, -1]
+    return _basis(axis[kept], points) @ np.eye(len(axis))[kept]
 
 
 def _along(matrices: list[np.ndarray], values: np.ndarray) -> np.ndarray:

@@ -41,10 +41,16 @@ JOBS = {
     "fields, spots": ("FieldEvidence", m.Task.detection(FIELD.changed(sd=[1, 2]), SPOTS), BLUR),
     "anatomy": ("FieldEvidence", m.Task.detection(MODES, SPOT), BLUR),
     "two fields": ("FieldEvidence", m.Task(FIELD, FIELD.changed(sd=0.93, mean=0.1)), BLUR),
+    "parameters": (
+        "ParameterQuadrature",
+        m.Task.detection(FIELD, SPOT),
+        BLUR.changed(width={"prior": "LogNormal", "mu": 0, "sigma": 0.2}),
+    ),
     "lumps": ("LumpyChains", *LUMPY),
     "lumps, spots": ("LumpyChains", m.Task.detection(LUMPY[0].h0, SPOTS), LUMPY[1]),
 }
-SLOW = ("components", "importance", "variational", "lumps, spots")
+MARKS = dict.fromkeys(("components", "importance", "variational", "lumps, spots"), pytest.mark.slow)
+MARKS["parameters"] = pytest.mark.long
 
 
 def test_every_engine_has_a_job():
@@ -53,9 +59,7 @@ def test_every_engine_has_a_job():
     assert engines - {"Engine"} == {job[0] for job in JOBS.values()}
 
 
-@pytest.mark.parametrize(
-    "job", [pytest.param(job, marks=[pytest.mark.slow] * (job in SLOW)) for job in JOBS]
-)
+@pytest.mark.parametrize("job", [pytest.param(job, marks=MARKS.get(job, ())) for job in JOBS])
 def test_the_protocol(job):
     name, task, system = JOBS[job]
     engine, y = getattr(inference, name)(task, system), m.simulate(task, system, 1, seed=3).y

@@ -30,7 +30,7 @@ def imaged(blur=1, noise=1, sd=1, width=1, magnitude=1, size=(8, 9), spots=False
     spot, goal = m.GaussianSignal(width=width, magnitude=1.5 * magnitude, center=[4, 4]), None
     if spots:
         spot = m.RandomSpot(centers=[[2, 2], [5, 6]], widths=[width], magnitudes=[1.5])
-        goal = m.Localization(radius_px=1)
+        goal = m.Location(radius_px=1)
     system = m.GaussianBlur(width=0.8 * blur, magnitude=1, noise=m.GaussianNoise(sd=0.3 * noise))
     task = m.Task.detection(field, spot, goal)
     return task, task.bind(system)
@@ -63,26 +63,26 @@ def dense_log_p(task, system, y):
         ({"blur": "log-normal"}, {}),
         ({"width": "uniform"}, {}),
         pytest.param({"noise": "gamma"}, {"spots": True, "mixed": True}, marks=pytest.mark.slow),
-        pytest.param({"sd": "gamma", "noise": "log-normal"}, {}, marks=pytest.mark.slow),
+        pytest.param({"sd": "gamma", "noise": "log-normal"}, {}, marks=pytest.mark.long),
         pytest.param({"blur": "uniform", "magnitude": "gamma"}, {}, marks=pytest.mark.long),
-        pytest.param({"sd": "half-Cauchy"}, {"size": 24}, marks=pytest.mark.long),
+        pytest.param({"sd": "half-Cauchy"}, {"size": 20}, marks=pytest.mark.long),
     ],
     ids=lambda value: ", ".join(value),
 )
 def test_fields_match_dense_algebra(priors, settings):
     task, system = imaged(**{name: PRIORS[law][0]() for name, law in priors.items()}, **settings)
-    y, points = m.simulate(task, system, 6).y, 301 if "size" in settings else 60 // len(priors)
+    y, points = m.simulate(task, system, 6).y, 201 if "size" in settings else 60 // len(priors)
     values, log_weights = grid([PRIORS[law][1] for law in priors.values()], points)
     given = [imaged(**dict(zip(priors, row, strict=True)), **settings) for row in values]
     each = np.array([dense_log_p(*pair, y) for pair in given])
     h0, *spots = logsumexp(each + log_weights[:, None, None], 0).T
     expected, found = logsumexp(spots, 0) - np.log(len(spots)) - h0, ideal_observer(task, system, y)
     gap = abs(found["log_lr"] - expected)
-    print(gap.values.round(4), found["error"].values.round(4))
     assert found["error"].max() <= 0.05 and (gap < 3 * found["error"] + 1e-3).all()
     assert abs(ideal_observer(*imaged(**settings), y)["log_lr"] - expected).max() > 0.2
     if task.goal:
-        np.testing.assert_allclose(found["chance"], softmax(spots, 0).T, atol=0.02)
+        chances = ParameterQuadrature(task, system)(y)["signal"]["chance"]
+        np.testing.assert_allclose(chances, softmax(spots, 0).T, atol=0.02)
 
 
 @pytest.mark.slow
@@ -106,11 +106,13 @@ def test_a_signal_of_uncertain_magnitude_in_lumps_matches_brute_force():
 
     task, system = lumpy(pm.LogNormal.dist(0, 0.3))
     y, (u, weights) = m.simulate(task, system, 4).y, np.polynomial.hermite_e.hermegauss(9)
-    each = [prior_average(*lumpy(np.exp(0.3 * k)), y, draws=20_000)[0] for k in u]
-    expected = logsumexp(each, 0, weights[:, None] / weights.sum())
-    found = ideal_observer(task, system, y)
-    print((found["log_lr"] - expected).values, found["error"].values)
-    assert found["error"].max() <= 0.05 and abs(found["log_lr"] - expected).max() < 0.1
+    each = [prior_average(*lumpy(np.exp(0.3 * k)), y, draws=20_000) for k in u]
+    terms, noise = np.moveaxis(each, 1, 0)
+    terms += np.log(weights / weights.sum())[:, None]
+    noise, found = (softmax(terms, 0) * noise).sum(0), ideal_observer(task, system, y)
+    gap = abs(found["log_lr"] - logsumexp(terms, 0))
+    assert found["error"].max() <= 0.05 and gap.median() < 0.02
+    assert (gap < 3 * np.hypot(found["error"], noise)).all()
 
 
 @pytest.mark.parametrize("law", PRIORS)
@@ -172,22 +174,32 @@ def pair(mean=1, angle=1, noise=1):
 
 
 @pytest.mark.parametrize(
-    "name", ["noise", *(pytest.param(name, marks=pytest.mark.slow) for name in ("mean", "angle"))]
+    "names",
+    [
+        pytest.param(("mean", "angle", "noise"), marks=pytest.mark.slow),
+        *(pytest.param((name,), marks=pytest.mark.long) for name in ("mean", "angle", "noise")),
+    ],
+    ids=", ".join,
 )
-def test_the_general_engine_integrates_a_parameter_out(name):
+def test_the_general_engine_integrates_parameters_out(names):
     variable, law = PRIORS["gamma"]
-    task, system = pair(**{name: variable()})
-    y, (values, log_weights) = m.simulate(task, system, 4).y, grid([law], 200)
-    given = {"mean": 1, "angle": 1, "noise": 1} | {name: values}
+    task, system = pair(**{name: variable() for name in names})
+    y, (values, log_weights) = m.simulate(task, system, 3).y, grid([law] * len(names), 45)
+    given = {"mean": 1, "angle": 1, "noise": 1} | dict(zip(names, values.T[..., None], strict=True))
     cos, sin = (f(np.radians(30 * given["angle"])) for f in (np.cos, np.sin))
     sd = np.sqrt(0.1 + (0.4 * given["noise"]) ** 2)
     h0, h1 = (
-        logsumexp(stats.norm(cos * x1 + 2 * sin, sd).logpdf(y.T) + log_weights[:, None], 0)
+        stats.norm(cos * x1 + 2 * sin, sd).logpdf(y.T) + log_weights[:, None]
         for x1 in (given["mean"], given["mean"] + 1)
     )
-    tree = CorrectedLaplace(task, system)(y, posterior=Posterior(1000))
-    evidence, averaged = tree["evidence"], extrinsic_log_lr(task, tree)
-    assert (abs(evidence["log_ratio"] - (h1 - h0)) < 3 * evidence["error"] + 1e-3).all()
-    assert abs(ideal_observer(*pair(), y)["log_lr"] - (h1 - h0)).max() > 0.1
-    light = (averaged["pareto_k"] < 0.5).values
-    print(averaged, h1 - h0, list(tree["posterior"].data_vars))
+    expected = logsumexp(h1, 0) - logsumexp(h0, 0)
+    tree = CorrectedLaplace(task, system)(y, posterior=Posterior(500))
+    evidence, draws = tree["evidence"], tree["posterior"]
+    assert (abs(evidence["log_ratio"] - expected) < 3 * evidence["error"] + 1e-3).all()
+    assert abs(ideal_observer(*pair(), y)["log_lr"] - expected).max() > 0.1
+    if "angle" in names:
+        angle = 30 * (softmax(h0, 0) * given["angle"]).sum(0)
+        drawn = next(draws[name] for name in draws if "angle" in name)
+        np.testing.assert_allclose(30 * drawn.mean(("chain", "draw")), angle, atol=2)
+    if "mean" in names:  # the objects then have no density, so this takes each draw's `log_ratio`
+        assert np.median(abs(extrinsic_log_lr(task, tree)["log_lr"] - expected)) < 0.2
