@@ -78,8 +78,8 @@ def names(values: Any) -> str:
     return ", ".join(f"`{value}`" for value in values)
 
 
-def combinations() -> Iterator[tuple[tuple[str, str, str], Task, Any]]:
-    """Every object, signal and system that fit together: their labels, task and bound system."""
+def combinations() -> Iterator[tuple[tuple[str, ...], Task, Any]]:
+    """Every object, signal and system that fit together: their row, task and bound system."""
     sys.path.append(str(DOCS.parent / "tests"))
     from zoo_examples import VARIABLES, example
 
@@ -101,9 +101,8 @@ def combinations() -> Iterator[tuple[tuple[str, str, str], Task, Any]]:
             )
             for label, system in systems.items():
                 with suppress(ValueError):
-                    (bound := task.bind(system)).explicit  # noqa: B018 (this tries a user's code)
-                    what = f"`{signal}`" if signal else "two classes"
-                    yield (f"`{name}`", what, label), task, bound
+                    what, bound = f"`{signal}`" if signal else "two classes", task.bind(system)
+                    yield (f"`{name}`", what, label, *observed(task, bound)), task, bound
 
 
 def observed(task: Task, system: Any) -> tuple[str, str, str]:
@@ -115,7 +114,7 @@ def observed(task: Task, system: Any) -> tuple[str, str, str]:
 
 
 def zoo_page() -> str:
-    rows = [(*labels, *observed(task, system)) for labels, task, system in combinations()]
+    rows = [cells for cells, _, _ in combinations()]
     for column in 0, 2, 1:  # rows that differ in one column become one
         merged = defaultdict(list)
         for cells in rows:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -117,7 +117,7 @@ class Rater:
 
     def __init__(self, work: Work) -> None:
         self.work, study = work, work.study
-        ready = {}
+        ready: dict[Pair, Any] = {}
         for system in dict(work.pairs):  # only one system's training cases are held at a time
             source, names = study.source(system), (o for s, o in work.pairs if s == system)
             ready |= {(system, name): study.prepared(name, source, system) for name in names}

@@ -26,7 +26,7 @@ def outputs(stack: np.ndarray, templates: np.ndarray) -> np.ndarray:
     """(case, ..., template): each template's output, for a stack whose last axes are theirs."""
     parts = (stack[part].astype(float, copy=False) for part in blocks(len(stack), stack[0].size))
     axes = range(1 - templates.ndim, 0), range(1, templates.ndim)
-    return np.concatenate([np.tensordot(part, templates, axes) for part in parts])  # type: ignore[arg-type]
+    return np.concatenate([np.tensordot(part, templates, axes) for part in parts])
 
 
 def residual_products(stacks: Sequence[np.ndarray], scale: Any = 1.0) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The report's figures for studies of images."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -36,7 +37,7 @@ def example_pictures(study: Study) -> Iterator[Picture]:
             an_object = pixels and "(H" not in title
             if system.is_complex and not an_object:
                 image = np.linalg.norm(image, axis=-1)
-            aspect = "equal" if an_object or system.structure(Blur) else "auto"
+            aspect: Any = "equal" if an_object or system.structure(Blur) is not None else "auto"
             drawn = panel.imshow(image.reshape(-1, image.shape[-1]), cmap="gray", aspect=aspect)
             figure.colorbar(drawn, location="bottom", shrink=0.9).ax.locator_params(nbins=3)
             panel.set(title=title, xticks=[], yticks=[])
@@ -46,7 +47,8 @@ def example_pictures(study: Study) -> Iterator[Picture]:
 
 def channel_pictures(study: Study) -> Iterator[Picture]:
     name = next(iter(study.systems))
-    source, sets = study.source(name), {}
+    source = study.source(name)
+    sets: dict[int, tuple[np.ndarray, list[str]]] = {}
     for observer, own in study.chosen.items():
         if len(source.shape) == 2 and (found := own.channels_for(source)) is not None:
             sets.setdefault(id(found), (found, []))[1].append(observer)

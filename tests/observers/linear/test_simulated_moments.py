@@ -152,8 +152,8 @@ def test_what_does_not_suit_the_data_is_refused():
 def test_every_row_of_the_zoo_has_an_observer_that_sees_only_the_data():
     """The Hotelling observer is also run, once for each system and each signal of an object."""
     tried = set()
-    for (population, signal, label), task, system in generate.combinations():
-        assert "`hotelling`, `cho`" in generate.observed(task, system)[1]
+    for (population, signal, label, _, real, _), task, system in generate.combinations():
+        assert "`hotelling`, `cho`" in real
         new = {(population, signal), label} - tried
         if population in ("`normal`", "`lumpy`") and new:
             tried |= new
