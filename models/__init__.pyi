@@ -98,6 +98,8 @@ from .xray.detectors import Layer as Layer
 from .xray.detectors import PhotonCounting as PhotonCounting
 from .xray.dose import Dose as Dose
 from .xray.response import Response as Response
+from .xray.scintillator import Scintillator as Scintillator
+from .xray.semiconductor import Semiconductor as Semiconductor
 from .xray.spectral import Spectral as Spectral
 from .xray.stages import BeerLambert as BeerLambert
 from .xray.tube import Exposure as Exposure

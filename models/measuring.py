@@ -18,20 +18,29 @@ from idealobs.models.systems.base import System
 from idealobs.models.systems.non_gaussian import laplace_quantile
 from idealobs.models.systems.poisson import CountsRV, poisson_quantile
 from idealobs.models.task import Task
-from idealobs.models.xray.integrated import IntegratedRV, integrated_quantile
+from idealobs.models.xray.correlated import CorrelatedCountsRV, correlated_quantile
+from idealobs.models.xray.integrated import (
+    IntegratedRV,
+    LayeredRV,
+    integrated_quantile,
+    layered_quantile,
+)
 
 
 class Law(NamedTuple):
     """Functions of a noise law's parameters. `information` is Fisher's, for each of them, and
-    `quantile` takes so many standard `normals` after them."""
+    `quantile` takes so many standard `normals` after them. If the measurements are `mixed`, the
+    last parameter is the matrix that makes them uncorrelated, and the information is theirs then.
+    """
 
     quantile: Callable[..., np.ndarray]
     information: Callable[..., list[np.ndarray]]
     normals: int = 1
     efficiency: float = 1  # 1 / (the variance times the information in the mean)
+    mixed: bool = False
 
 
-def _in_the_mean(mean: Any, count: Any, squares: Any, noise: Any) -> list[np.ndarray]:
+def _in_the_mean(mean: Any, count: Any, squares: Any, noise: Any, *_: Any) -> list[np.ndarray]:
     """An integrator's other parameters add as much information as about one photon."""
     return [1 / (squares + noise**2), *[np.zeros_like(mean)] * 3]
 
@@ -43,6 +52,8 @@ LAWS = {
     CountsRV: _POISSON,
     PoissonRV: _POISSON,
     IntegratedRV: Law(integrated_quantile, _in_the_mean, normals=2),
+    LayeredRV: Law(layered_quantile, _in_the_mean, normals=2, mixed=True),
+    CorrelatedCountsRV: Law(correlated_quantile, lambda mean, by, _: [1 / (by * mean)], mixed=True),
 }
 
 
@@ -77,11 +88,30 @@ class Measurer:
         if self.law is None:
             return np.asarray(self._draw(rng, objects), float)[wanted]
         normals = [self._normals(rng, len(objects), wanted) for _ in range(self.law.normals)]
-        shape = normals[0].shape
-        parameters = (np.broadcast_to(v, shape) for v in self.parameters(objects[wanted]))
-        return self.law.quantile(*parameters, *normals)
+        return self.law.quantile(*self._broadcast(objects[wanted]), *normals)
+
+    def _broadcast(self, objects: np.ndarray) -> list[np.ndarray]:
+        shape, values = (len(objects), *self.shape), self.parameters(objects)
+        matrix = [values.pop()] if self.law and self.law.mixed else []
+        return [*(np.broadcast_to(value, shape) for value in values), *matrix]
+
+    def whitened(self, objects: np.ndarray, at: np.ndarray) -> np.ndarray:
+        """(object, value): the law's parameters, in units in which their Fisher matrix at the
+        object `at` is the identity."""
+        assert self.law is not None
+        values, there = self._broadcast(objects), [v[0] for v in self._broadcast(at[None])]
+        if self.law.mixed:
+            values[0] = np.matvec(there[-1], values[0])
+        pairs = zip(values, self.law.information(*there), strict=False)
+        return np.hstack([(value * np.sqrt(by)).reshape(len(objects), -1) for value, by in pairs])
+
+    @property
+    def independent(self) -> bool:
+        """Whether `mean_and_sd` gives the whole covariance of the noise."""
+        return self.law is not None and not self.law.mixed
 
     def mean_and_sd(self, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of correlated measurements, the SD is each one's given those before it."""
         assert self.law is not None
         parameters = self.parameters(objects)
         return parameters[0], (self.law.efficiency * self.law.information(*parameters)[0]) ** -0.5

@@ -87,6 +87,8 @@ ZOO = {
     "detector": {
         "photon-counting": "idealobs.models.xray.detectors:PhotonCounting",
         "energy-integrating": "idealobs.models.xray.detectors:EnergyIntegrating",
+        "semiconductor": "idealobs.models.xray.semiconductor:Semiconductor",
+        "scintillator": "idealobs.models.xray.scintillator:Scintillator",
     },
     "collimator": {
         "parallel-hole": "idealobs.models.gamma.collimators:ParallelHoles",

@@ -151,6 +151,12 @@ EXAMPLES = {
         "log-transmission": {"photons": 1e4, "electronic_sd": 2},
     },
     "detector": {
+        "semiconductor": {"dead_time_ns": 20, "pixels_a_ray": 16, "electronic_noise_kev": 2},
+        "scintillator": {
+            "sensor_mm": {"GOS": 1.4},
+            "electronic_noise_kev": 100,
+            "optical_swank": 0.95,
+        },
         "photon-counting": {"sensor_mm": {"CdTe": 1.6}, "resolution_fwhm_kev": 8},
         "energy-integrating": {
             "layers": [
@@ -214,6 +220,14 @@ for key in ("object", "flat"), ("noise", "laplace"):  # nothing random, and a de
     BESIDE[key] = lambda: {
         "task": Task.detection(example("object", "flat"), example("signal", "random-spot"))
     }
+BESIDE["detector", "semiconductor"] = lambda: {
+    "system": entry_class("system", "spectral")(
+        exposures=[
+            {"kvp": 60, "filters_mm": {"Al": 2}, "photons": 1e4, "thresholds_kev": [20, 40]}
+        ],
+        view_ms=0.3,
+    )
+}
 
 
 def _scanned():

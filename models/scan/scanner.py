@@ -20,7 +20,6 @@ from idealobs.models.space import MAPS, Space
 from idealobs.models.systems.noise import NoiseLaw
 from idealobs.models.systems.staged import StagedSystem
 from idealobs.models.systems.stages import Stage
-from idealobs.models.xray.readout import read_out
 
 GRAPH = ("add", "mean", "chain", "law")
 
@@ -204,7 +203,7 @@ class CtScan(StagedSystem, ScanSettings):
         ray, beams = self.ray, []
         outline = scout_of(patient).outline if self._follows_patient else None
         current, scatter = self._plan(self, outline, ray.energy_kev, ray.mu)
-        for k, (spectrum, readout) in enumerate(zip(ray.beams, self._readouts, strict=True)):
+        for k, (spectrum, readout) in enumerate(zip(ray.beams, ray.readouts, strict=True)):
             energy, photons = spectrum.energy_kev, spectrum.photons
             columns = np.searchsorted(ray.energy_kev, energy).clip(max=len(ray.energy_kev) - 1)
             beam = Beam(
@@ -220,11 +219,6 @@ class CtScan(StagedSystem, ScanSettings):
             )
             beams.append(beam)
         return Scan(self.fan, patient, materials, tuple(beams))
-
-    @property
-    def _readouts(self) -> list[Any]:
-        pairs = zip(self.ray.outputs, self.exposures, strict=True)
-        return [read_out(self.detector, o, e.thresholds_kev, self.dwell_ms) for o, e in pairs]
 
     def costs(self, phantom_cm: int) -> list[dict[str, float]]:
         """A row for each exposure. An amount that cannot be known is NaN."""

@@ -104,6 +104,7 @@ class ScanSettings(Entry):
         return Spectral(
             exposures=tuple(map(of_one_view, self.exposures)),
             detector=self.detector,
+            view_ms=self.dwell_ms,
             bowtie_mm=self.bowtie.at_centre_mm if self.bowtie else {},
             ray_area_mm2=scaled(self.slice_mm, self.aperture * self.channel_mm),
             source_to_isocentre_mm=self.source_to_isocentre_mm,

@@ -1,34 +1,36 @@
-"""Array code that is written once, for NumPy, JAX and PyTensor alike."""
+"""Stacks of small matrices, in NumPy and PyTensor alike."""
 
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.graph import Variable
 
-
-def namespace(*arrays: Any) -> Any:
-    """The module whose functions suit all these arrays."""
-    if any(isinstance(array, Variable) for array in arrays):
-        return pt
-    others = (a for a in arrays if not isinstance(a, np.ndarray | np.generic | float | int))
-    return next((array.__array_namespace__() for array in others), np)
+from idealobs.models._core.symbolic import maths
 
 
 def outer(a: Any, b: Any) -> Any:
     return a[..., :, None] * b[..., None, :]
 
 
+def times(rows: Any, matrix: Any) -> Any:
+    """rows @ matrix as one large product, where `@` would make many small ones."""
+    return maths(rows, matrix).tensordot(rows, matrix, 1)
+
+
 def diagonal_matrix(values: Any, size: int) -> Any:
     return values[..., None] * np.eye(size)
 
 
-def unfolded(upper: Any, size: int) -> Any:
+def upper(matrices: Any, size: int) -> Any:
+    """(energy, size, size) → (entry of the upper triangle, energy)."""
+    return matrices[:, *np.triu_indices(size)].T
+
+
+def unfolded(entries: Any, size: int) -> Any:
     """The symmetric matrices whose upper triangles lie along the last axis, row by row."""
     places = np.zeros((size, size), int)
     rows, columns = np.triu_indices(size)
     places[rows, columns] = places[columns, rows] = np.arange(len(rows))
-    return upper[..., places]
+    return entries[..., places]
 
 
 def decorrelated(covariance: Any, size: int) -> tuple[Any, Any]:
@@ -42,4 +44,4 @@ def decorrelated(covariance: Any, size: int) -> tuple[Any, Any]:
         gain = covariance[..., i] / variances[i][..., None] * (np.arange(size) > i)
         unmixing = unmixing - outer(gain, unmixing[..., i, :])
         covariance = covariance - outer(gain, covariance[..., i, :])
-    return unmixing, namespace(covariance).stack(variances, axis=-1)
+    return unmixing, maths(covariance).stack(variances, axis=-1)

@@ -1,40 +1,26 @@
-"""X-ray detectors: what a photon of each energy adds to each measurement.
-
-A photon is recorded at most once, so a Poisson beam gives independent measurements.
-"""
+"""X-ray detectors: what a photon of each energy adds to each measurement."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from itertools import pairwise
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
 from pydantic import Field, model_validator
-from pytensor.tensor import TensorVariable
-from scipy.special import pdtr
 
-from idealobs.models._core.parameters import Entry, Nonnegative, from_file
-from idealobs.models._core.prior_graphs import model_data
-from idealobs.models._core.priors import nominal
-from idealobs.models._core.symbolic import maths
-from idealobs.models.space import Axis, Space
-from idealobs.models.systems.noise import NoiseLaw, PoissonNoise
+from idealobs.models._core.parameters import Entry, Nonnegative, Positive, from_file
+from idealobs.models._core.priors import may_vary, nominal
+from idealobs.models._core.symbolic import is_tensor, maths
 from idealobs.models.xray.attenuation import Layers, transmission
-from idealobs.models.xray.integrated import Integrated
+from idealobs.models.xray.integrators import Integrator
+from idealobs.models.xray.pulses import DeadTime, Pulses, bin_labels, counted
+from idealobs.models.xray.readout import Counter, Readout
 from idealobs.models.xray.response import Response, share_above
 from idealobs.models.xray.tube import Spectrum
 from idealobs.models.zoo import registered
 
 FWHM_IN_SDS = np.sqrt(8 * np.log(2))
 FINEST_KEV = 1.0  # the least noise of an integrator: a spectrum's bins are no finer
-SOFTEST_KEV = 10  # below the mean energy of any beam that has crossed a patient
-SMOOTHING_KEV = 60  # this much noise hides the shape of any spectrum
-FEW_PHOTONS, RARE = 3, 0.01
+SHORTEST_VIEW = 100  # in dead times
 PASSING, SCATTERING = "photons that pass the sensor", "Compton scatter in the sensor"
-
-FAR_KEV = 1e9  # an open end of a bin; at infinity its derivatives would not be numbers
 
 
 def _absorbed(sensor_mm: Layers | None, energy_kev: np.ndarray) -> np.ndarray:
@@ -47,21 +33,14 @@ class Detector(Entry):
     Unless it says otherwise, a measurement is a Poisson count of the photons that it records.
     """
 
-    powers: ClassVar[tuple[int, ...]] = (0,)  # its law takes the recorded photons' sums of Eᵏ
-
     @abstractmethod
     def chances(self, beam: Spectrum, thresholds_kev: np.ndarray | None) -> dict[str, np.ndarray]:
         """For each measurement, by label: the chance that a photon of each energy is recorded."""
 
-    def law(self) -> NoiseLaw:
-        return PoissonNoise()
-
-    def least_variance(self, y: np.ndarray) -> np.ndarray:
-        """Of a measurement whose mean is y."""
-        return y
-
-    def check_flux(self, recorded: Callable[[int], np.ndarray]) -> None:
-        """Raise if its law does not hold. `recorded(k)` is the sum of Eᵏ for some patients."""
+    def readout(self, beam: Spectrum, thresholds_kev: Any, view_ms: Any = None) -> Readout:
+        """The mean, covariance and noise law of one exposure's measurements."""
+        chances = self.chances(beam, thresholds_kev)
+        return Counter(tuple(chances), maths(rows := [*chances.values()]).stack(rows))
 
     @property
     def omits(self) -> list[str]:
@@ -72,9 +51,72 @@ class Detector(Entry):
 AnyDetector = Annotated[Detector, registered("detector")]
 
 
-class PhotonCounting(Detector):
-    """y ~ Poisson. The recorded energy is the photon's own, or normal about it with
-    `resolution_fwhm_kev`, or drawn from `response`. Without `sensor_mm` no photon escapes."""
+class Counting(Detector):
+    """A detector that sorts pulses into bins, perhaps with a dead time."""
+
+    dead_time_ns: Nonnegative | None = None
+    pixels_a_ray: Positive = 1
+    pile_up: Literal["non-paralysable", "paralysable"] = "non-paralysable"
+
+    @abstractmethod
+    def pulses(self, beam: Spectrum, thresholds_kev: Any) -> Pulses: ...
+
+    @property
+    def counters_a_ray(self) -> Any:
+        return self.pixels_a_ray
+
+    def chances(self, beam: Spectrum, thresholds_kev: np.ndarray | None) -> dict[str, np.ndarray]:
+        pulses = self.pulses(beam, thresholds_kev)
+        bins = pulses.expected(pulses.in_bins(thresholds_kev))
+        return {label: bins[k] for k, label in enumerate(bin_labels(thresholds_kev))}
+
+    def readout(self, beam: Spectrum, thresholds_kev: Any, view_ms: Any = None) -> Readout:
+        pulses, dead = self.pulses(beam, thresholds_kev), self._dead_time(view_ms)
+        if dead is None and pulses.pairs is None:
+            return super().readout(beam, thresholds_kev)
+        if type(self).chances is not Counting.chances:
+            raise ValueError(
+                f"{type(self).__name__} has its own `chances`, which cannot say how pulses pile up "
+                "or are shared; write `pulses` instead"
+            )
+        return counted(pulses, thresholds_kev, dead)
+
+    def _dead_time(self, view_ms: Any) -> DeadTime | None:
+        if not nominal(self.dead_time_ns):
+            return None
+        if view_ms is None:
+            raise ValueError("dead_time_ns needs the system's view_ms, the time of one measurement")
+        if 1e6 * nominal(view_ms) < SHORTEST_VIEW * nominal(self.dead_time_ns):
+            raise ValueError(
+                f"a view of {nominal(view_ms):g} ms is under {SHORTEST_VIEW} times the dead time "
+                f"of {nominal(self.dead_time_ns):g} ns"
+            )
+        share = self.dead_time_ns / (1e6 * view_ms)
+        return DeadTime(share, self.counters_a_ray, self.pile_up == "paralysable")
+
+    @property
+    def omits(self) -> list[str]:
+        return ["the shape of a pulse"] if self.dead_time_ns else ["pile-up", "dead time"]
+
+
+class PhotonCounting(Counting):
+    """A perfect counter, or one with a stated resolution or response.
+
+    Parameters
+    ----------
+    sensor_mm
+        The sensor's thickness in mm, by material. Without it, no photon escapes.
+    resolution_fwhm_kev
+        The FWHM of a normal error in the recorded energy, in keV.
+    response
+        In place of that, a table of the counts that each absorbed photon leaves.
+    dead_time_ns
+        The time after a count within which further pulses pile up on it, in ns.
+    pixels_a_ray
+        How many counters share a ray's photons evenly. It matters only with a dead time.
+    pile_up
+        Whether a pulse within the dead time starts it again (`paralysable`) or not.
+    """
 
     model: Literal["photon-counting"] = "photon-counting"
 
@@ -88,68 +130,69 @@ class PhotonCounting(Detector):
             raise ValueError("a response includes the resolution; give only one of them")
         return self
 
-    def chances(self, beam: Spectrum, thresholds_kev: np.ndarray | None) -> dict[str, np.ndarray]:
-        lower = np.array([-FAR_KEV]) if thresholds_kev is None else thresholds_kev
-        xp = maths(lower, self.resolution_fwhm_kev)
-        edges = xp.concatenate([lower, np.array([FAR_KEV])])
+    def pulses(self, beam: Spectrum, thresholds_kev: Any) -> Pulses:
+        energy_kev, absorbed = beam.energy_kev, _absorbed(self.sensor_mm, beam.energy_kev)
         if self.response:
-            above = self.response.above(beam, edges)
-        elif nominal(self.resolution_fwhm_kev):
-            sd = self.resolution_fwhm_kev / FWHM_IN_SDS
-            above = xp.ndtr((beam.energy_kev - edges[:, None]) / sd)
-        else:
-            above = share_above(beam.energy_kev, beam.bin_kev, edges)
-        bins = _absorbed(self.sensor_mm, beam.energy_kev) * xp.maximum(above[:-1] - above[1:], 0)
-        if thresholds_kev is None:
-            return {"": bins[0]}
-        named = pairwise([*nominal(thresholds_kev), np.inf])
-        return {f"[{low:g}, {high:g}) keV": bins[k] for k, (low, high) in enumerate(named)}
+            return self.response.pulses(beam)._replace(absorbed=absorbed)
+        sd = self.resolution_fwhm_kev / FWHM_IN_SDS
+
+        def above(edges: Any) -> Any:
+            if is_tensor(sd) or sd:
+                return maths(edges, sd).ndtr((energy_kev - edges[:, None]) / sd)
+            return share_above(energy_kev, beam.bin_kev, edges)
+
+        return Pulses(energy_kev, above, absorbed)
 
     @property
     def omits(self) -> list[str]:
+        double = [] if self.response and self.response.shared else ["double counting"]
+        if not double and self.response and self.response.covariance is None:
+            double = ["the true covariance of double counts, which the response does not give"]
         sharing = [] if self.response else ["charge sharing", "K-escape"]
         blur = [] if self.response or self.resolution_fwhm_kev else ["finite energy resolution"]
         escape = [] if self.response else [SCATTERING if self.sensor_mm else PASSING]
-        return ["pile-up", "dead time", "double counting", *sharing, *blur, *escape]
+        return [*super().omits, *double, *sharing, *blur, *escape]
 
 
 class Layer(Entry):
-    """One sensor of a stack, behind any `filters_mm` that lie between it and the one before."""
+    """One sensor of a stack.
+
+    Parameters
+    ----------
+    sensor_mm
+        Its thickness in mm, by material.
+    filters_mm
+        Whatever lies between it and the one before, in mm by material.
+    """
 
     sensor_mm: Annotated[Layers, Field(min_length=1)]
     filters_mm: Layers = Field(default_factory=dict)
-
-
-class IntegratedNoise(NoiseLaw):
-    """The energy that is collected, given each measurement's sums of E, of 1 and of E² in turn."""
-
-    electronic_kev: Nonnegative
-
-    def output(self, space: Space) -> Space:
-        labels = space.axes[-1].labels
-        return space.ending_in(Axis("measurement", labels[: len(labels) // 3]))
-
-    def add(self, name: str, sums: TensorVariable, **options: Any) -> TensorVariable:
-        count = len(pm.modelcontext(None).coords[options["dims"][-1]])
-        energy, photons, squares = (sums[..., k * count : (k + 1) * count] for k in range(3))
-        noise = pt.maximum(model_data(f"{name}_electronic_noise", self.electronic_kev), FINEST_KEV)
-        return Integrated(name, energy, photons, squares, noise, **options)
 
 
 class EnergyIntegrating(Detector):
     """y is the energy of a Poisson number of absorbed photons plus electronic noise, in keV.
 
     For n(E) photons on average, its mean is Σ_E n(E)·E and its variance Σ_E n(E)·E² plus the
-    noise's. `layers`, front first, makes a detector with a measurement for each layer.
-    """
+    noise's.
 
-    powers = (1, 0, 2)
+    Parameters
+    ----------
+    sensor_mm
+        The sensor's thickness in mm, by material. Without it, no photon escapes.
+    layers
+        In place of that, a stack of sensors, front first, each with its own measurement.
+    electronic_noise_kev
+        The SD of the noise in one measurement, in keV.
+    optical_swank
+        The Swank factor of the light that a given absorbed energy yields. It divides Σ_E n(E)·E².
+    """
 
     model: Literal["energy-integrating"] = "energy-integrating"
 
     sensor_mm: Layers | None = None
     layers: Annotated[tuple[Layer, ...], Field(min_length=1, max_length=16)] | None = None
     electronic_noise_kev: Nonnegative = 0
+    optical_swank: Annotated[float, Field(ge=0.1, le=1), may_vary] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -169,34 +212,23 @@ class EnergyIntegrating(Detector):
             arriving = arriving - chances[f"layer {number}"]
         return chances
 
-    def law(self) -> NoiseLaw:
-        return IntegratedNoise(electronic_kev=self.electronic_noise_kev)
+    def readout(self, beam: Spectrum, thresholds_kev: Any, view_ms: Any = None) -> Readout:
+        counter = super().readout(beam, thresholds_kev)
+        factors = beam.energy_kev, 1.0, beam.energy_kev**2 / self._swank
+        sums = [counter.weights * factor for factor in factors]
+        return Integrator(counter.labels, maths(sums).concatenate(sums), self._noise_kev)
 
     @property
-    def _noise_kev(self) -> float:
-        return max(float(self.electronic_noise_kev), FINEST_KEV)
+    def _swank(self) -> Any:
+        return 1.0 if self.optical_swank is None else self.optical_swank
 
-    def least_variance(self, y: np.ndarray) -> np.ndarray:
-        return self._noise_kev**2 + SOFTEST_KEV * np.maximum(y, 0)
-
-    def check_flux(self, recorded: Callable[[int], np.ndarray]) -> None:
-        """`recorded(k)` is the sum of Eᵏ for some patients. With next to no noise, a lone photon's
-        energy could be read, and a normal does not describe that."""
-        if self.electronic_noise_kev >= SMOOTHING_KEV:
-            return
-        count, energy, squares = (recorded(power) + 1e-300 for power in range(3))
-        spread = np.sqrt(abs(squares / count - (energy / count) ** 2))
-        few = (pdtr(FEW_PHOTONS, count) - np.exp(-count)) * (spread > self._noise_kev / 2)
-        if (share := few.mean(0).max()) > RARE:
-            raise ValueError(
-                f"in {share:.0%} of the rays, the integrating detector absorbs only 1 to "
-                f"{FEW_PHOTONS} photons, and has so little noise that it would read their "
-                f"energies; give it electronic_noise_kev of at least {SMOOTHING_KEV}, as real ones "
-                "have, or use a photon counter"
-            )
+    @property
+    def _noise_kev(self) -> Any:
+        return maths(self.electronic_noise_kev).maximum(self.electronic_noise_kev, FINEST_KEV)
 
     @property
     def omits(self) -> list[str]:
         noise = [] if self.electronic_noise_kev else ["electronic noise"]
         escape = [SCATTERING if self.sensor_mm or self.layers else PASSING]
-        return ["Swank noise", "K-escape", "cross-talk", "afterglow", *noise, *escape]
+        swank = ["Swank noise"] if self._swank == 1 else []
+        return [*swank, "K-escape", "cross-talk", "afterglow", *noise, *escape]

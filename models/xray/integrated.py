@@ -19,6 +19,7 @@ from pytensor.graph.replace import _vectorize_node
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
+from idealobs.models._core.symbolic import maths
 from idealobs.models.systems.poisson import poisson_quantile
 
 TERMS = 24  # values of k, around the one that explains y best
@@ -85,6 +86,49 @@ class Integrated(pm.Continuous):
         return (pt.logsumexp(terms, -1, keepdims=True) + pt.log(stride / np.sqrt(2 * np.pi)))[
             ..., 0
         ]
+
+
+def layered_quantile(
+    energy: Any, count: Any, squares: Any, noise: Any, unmixing: Any, z: Any, own: Any
+) -> np.ndarray:
+    parts = integrated_quantile(*_unmixed(energy, count, squares, unmixing), noise, z, own)
+    return np.linalg.solve(unmixing, parts[..., None])[..., 0]
+
+
+def _unmixed(energy: Any, count: Any, squares: Any, unmixing: Any) -> tuple[Any, Any, Any]:
+    energy = (unmixing * energy[..., None, :]).sum(-1)
+    return energy, maths(energy).maximum(count, energy**2 / (squares + DARK)), squares
+
+
+class LayeredRV(RandomVariable):
+    name = "layered"
+    signature = "(m),(m),(m),(m),(m,m)->(m)"
+    dtype = "float64"
+
+    @classmethod
+    def rng_fn(cls, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
+        *vectors, unmixing, size = arguments
+        shape = np.broadcast(*vectors).shape if size is None else (*size, unmixing.shape[-1])
+        vectors = [np.broadcast_to(vector, shape) for vector in vectors]
+        return layered_quantile(*vectors, unmixing, *rng.standard_normal((2, *shape)))
+
+
+class Layered(pm.Continuous):
+    """Layers that share photons: `unmixing @ y` has independent `Integrated` parts, whose sums of
+    E² are `squares`."""
+
+    rv_op = LayeredRV()
+
+    @classmethod
+    def dist(cls, *parameters: Any, **options: Any) -> Any:
+        return super().dist([*parameters], **options)
+
+    def support_point(rv: TensorVariable, size: Any, energy: Any, *_: Any) -> TensorVariable:
+        return pt.broadcast_to(energy, rv.shape)
+
+    def logp(y: Any, energy: Any, count: Any, squares: Any, noise: Any, unmixing: Any) -> Any:
+        parts = (unmixing * y[..., None, :]).sum(-1)
+        return Integrated.logp(parts, *_unmixed(energy, count, squares, unmixing), noise).sum(-1)
 
 
 def _likeliest_count(y: Any, count: Any, mean: Any, variance: Any, noise: Any) -> tuple[Any, Any]:

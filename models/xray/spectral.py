@@ -1,6 +1,7 @@
 """Polychromatic X-ray transmission along one ray."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, Self
 
@@ -27,6 +28,9 @@ from idealobs.models.xray.attenuation import (
     transmission,
 )
 from idealobs.models.xray.detectors import AnyDetector, PhotonCounting
+from idealobs.models.xray.integrators import Integrator
+from idealobs.models.xray.joined import ReadoutNoise, joined
+from idealobs.models.xray.readout import Readout
 from idealobs.models.xray.stages import BeerLambert, EnergySums, coefficients, transmitted
 from idealobs.models.xray.tube import MAX_PHOTONS, Exposure, Spectrum
 
@@ -46,6 +50,27 @@ class Spectral(StagedSystem):
 
     >>> Spectral(exposures=[Exposure(kvp=80, filters_mm={"Al": 2.5}, photons=2e6)]).coords
     {'measurement': ('exposure 1',)}
+
+    Parameters
+    ----------
+    exposures
+        The spectra, each with its amount and any thresholds.
+    detector
+        What records each exposure. By default it is a perfect photon counter.
+    bowtie_mm
+        The bowtie along this ray, in mm by material.
+    scatter_to_air
+        The share of the air scan's photons that scatter adds, whatever the patient.
+    view_ms
+        The duration of one exposure, in ms. A detector with a dead time needs it.
+    ray_area_mm2
+        The ray's area at the isocentre, in mm². It relates mAs and air kerma to photons.
+    source_to_isocentre_mm
+        In mm. It relates mAs to photons.
+    attenuation
+        A table of mass attenuation coefficients, in place of xraydb's.
+    materials
+        Those whose thicknesses make up an object. A task sets this.
     """
 
     kinds = (QUANTITIES,)
@@ -54,6 +79,7 @@ class Spectral(StagedSystem):
     detector: AnyDetector = PhotonCounting()
     bowtie_mm: Layers = Field(default_factory=dict)
     scatter_to_air: Annotated[float, Field(ge=0, le=1), may_vary] = 0
+    view_ms: Positive | None = None
     ray_area_mm2: Positive | None = None
     source_to_isocentre_mm: Positive = 595
     attenuation: Annotated[Attenuation | None, from_file("attenuation")] = None
@@ -69,44 +95,57 @@ class Spectral(StagedSystem):
                 f"the exposures make {count:,} measurements, counting each bin or layer; "
                 f"the limit is {MAX_MEASUREMENTS}"
             )
-        for number, (output, chances) in enumerate(zip(self.outputs, self._chances, strict=True)):
-            for label, chance in chances.items():
+        for number, (output, readout) in enumerate(zip(self.outputs, self.readouts, strict=True)):
+            for label, chance in zip(readout.labels, readout.recorded, strict=True):
                 if not chance @ output.photons > 0:
                     what = f"fall in the bin {label}" if "keV" in label else "are recorded"
                     raise ValueError(f"exposure {number + 1}: no photons {what}")
         return self
 
     def chain(self) -> tuple[Stage, ...]:
-        return self._stages(self.spectra, self.scatter_to_air)
+        return self._stages(self.readout, self.scatter_to_air)
 
     def _graph_chain(self, name: str) -> tuple[Stage, ...]:
         if not self.uncertain:
             return self.chain()
-        p, rows = self.in_graph(name), []
+        return self._stages(self._uncertain_readout(name), self.in_graph(name).scatter_to_air)
+
+    def _uncertain_readout(self, name: str) -> Readout:
+        p, beams, readouts = self.in_graph(name), [], []
         for index, (exposure, output) in enumerate(zip(self.exposures, self.outputs, strict=True)):
             energy_kev, ((unit, amount),) = output.energy_kev, p.exposures[index].amounts.items()
             photons = exposure.emitted(name) * transmission(p.bowtie_mm, energy_kev)
-            beam = photons / photons.sum() * amount * p._photons_per(unit, energy_kev, photons)
-            chances = p.detector.chances(output, p.exposures[index].thresholds_kev)
-            rows += [self._placed(beam * chance, energy_kev) for chance in chances.values()]
-        return self._stages(maths(rows).stack(rows), p.scatter_to_air)
+            beams.append(
+                photons / photons.sum() * amount * p._photons_per(unit, energy_kev, photons)
+            )
+            readouts.append(
+                p.detector.readout(output, p.exposures[index].thresholds_kev, p.view_ms)
+            )
+        return self._in_air(readouts, beams)
 
-    def _stages(self, spectra: Any, scatter_to_air: Any) -> tuple[Stage, ...]:
-        xp, powers = maths(spectra), self.detector.powers
-        in_air = xp.concatenate([spectra * self.energy_kev**power for power in powers])
+    def _in_air(self, readouts: list[Readout], photons: list[Any]) -> Readout:
+        each = zip(readouts, photons, self.outputs, strict=True)
+        return joined(
+            [replace(r, weights=self._placed(r.weights * n, o.energy_kev)) for r, n, o in each]
+        )
+
+    def _stages(self, readout: Readout, scatter_to_air: Any) -> tuple[Stage, ...]:
+        each = (f"exposure {k}" for k, r in enumerate(self.readouts, 1) for _ in range(r.sums))
+        in_air, sums = readout.weights, Axis("sum", readout.labels * readout.groups or (*each,))
         weights = (
             np.matvec(self._rule.interpolation, in_air) if self._rule else self._at_nodes(in_air)
         )
-        nodes, sums = self._at_nodes(self.energy_kev[None])[0], self._labels * len(powers)
+        nodes = self._at_nodes(self.energy_kev[None])[0]
         return (
             BeerLambert.model_construct(energy_kev=nodes, mu=self._at_nodes(self.mu)),
             EnergySums.model_construct(
-                weights=weights, offset=scatter_to_air * in_air.sum(1), sums=Axis("sum", sums)
+                weights=weights, offset=scatter_to_air * in_air.sum(1), sums=sums
             ),
         )
 
     def law(self) -> NoiseLaw:
-        return self.detector.law()
+        in_graph = self._uncertain_readout if self.uncertain else None
+        return ReadoutNoise.model_construct(readout=self._shapes, uncertain_readout=in_graph)
 
     def _at_nodes(self, table: np.ndarray) -> np.ndarray:
         if self._rule:
@@ -133,7 +172,7 @@ class Spectral(StagedSystem):
         """An amount that cannot be known is NaN. `fewest_integrated` is the median number of
         photons in an integrating detector's faintest measurement."""
         rows, imparted, fewest = [], self.imparted_nj_per_photon(objects), np.nan
-        if 1 in self.detector.powers:
+        if isinstance(self.readouts[0], Integrator):
             fewest = np.median(self.recorded(objects), 0).min()
         for index, beam in enumerate(self.beams):
             photons, row = beam.photons.sum(), {"mean_energy_kev": beam.mean_energy_kev}
@@ -197,9 +236,20 @@ class Spectral(StagedSystem):
         return beams
 
     @cached_property
-    def _chances(self) -> list[dict[str, np.ndarray]]:
+    def readouts(self) -> list[Readout]:
+        """Each exposure's, for one photon at each of its energies."""
         pairs = zip(self.outputs, self.exposures, strict=True)
-        return [self.detector.chances(output, e.thresholds_kev) for output, e in pairs]
+        return [self.detector.readout(beam, e.thresholds_kev, self.view_ms) for beam, e in pairs]
+
+    @cached_property
+    def _shapes(self) -> Readout:
+        """The readout before the exposures have amounts, which a noise law does not need."""
+        return self._in_air(self.readouts, [output.photons for output in self.outputs])
+
+    @cached_property
+    def readout(self) -> Readout:
+        """Of all the exposures, with the weights of an air scan, at each of `energy_kev`."""
+        return self._in_air(self.readouts, [beam.photons for beam in self.beams])
 
     @cached_property
     def energy_kev(self) -> np.ndarray:
@@ -213,18 +263,12 @@ class Spectral(StagedSystem):
 
     def _placed(self, photons: Any, energy_kev: np.ndarray) -> Any:
         nearest = np.searchsorted(energy_kev, self.energy_kev).clip(max=len(energy_kev) - 1)
-        return photons[nearest] * (energy_kev[nearest] == self.energy_kev)
+        return photons[..., nearest] * (energy_kev[nearest] == self.energy_kev)
 
     @cached_property
     def spectra(self) -> np.ndarray:
         """N_i(E), of shape (measurements, energies)."""
-        return np.array(
-            [
-                self.on_grid(beam.changed(photons=beam.photons * chance))
-                for beam, chances in zip(self.beams, self._chances, strict=True)
-                for chance in chances.values()
-            ]
-        )
+        return self.readout.recorded
 
     @cached_property
     def mu(self) -> np.ndarray:
@@ -233,11 +277,7 @@ class Spectral(StagedSystem):
 
     @cached_property
     def _labels(self) -> tuple[str, ...]:
-        return tuple(
-            f"exposure {number} {label}".strip()
-            for number, chances in enumerate(self._chances, 1)
-            for label in chances
-        )
+        return self._shapes.labels
 
     @property
     def coords(self) -> dict[str, Any]:
@@ -256,15 +296,19 @@ class Spectral(StagedSystem):
         return system
 
     def _ceiling(self, y: np.ndarray) -> np.ndarray:
-        return -np.log(np.maximum(2 * np.pi * self.detector.least_variance(y), 1)).sum(1) / 2
+        return -np.log(np.maximum(2 * np.pi * self.readout.least_variance(y), 1)).sum(1) / 2
 
     def recorded(self, x: np.ndarray, power: int = 0) -> np.ndarray:
         """(object, measurement): the sum of Eᵖᵒʷᵉʳ over the photons that are recorded."""
         passing = transmitted(x, self.mu) + self.scatter_to_air
         return passing @ (self.spectra * self.energy_kev**power).T
 
+    def sums(self, x: np.ndarray) -> np.ndarray:
+        """(object, sum): what the `readout` turns into the measurements' mean and covariance."""
+        return (transmitted(x, self.mu) + self.scatter_to_air) @ self.readout.weights.T
+
     def check_flux(self, population: ObjectModel) -> None:
-        self.detector.check_flux(lambda power: self.recorded(_rays(population), power))
+        self.readout.check_flux(self.sums(_rays(population)))
 
     @property
     def omits(self) -> list[str]:
@@ -292,5 +336,6 @@ class Spectral(StagedSystem):
         table = dict(zip(self.materials, self.mu, strict=True))
         return self.changed(
             exposures=tuple(exposure.resolved() for exposure in self.exposures),
+            detector=self.detector.resolved(),
             attenuation=Attenuation(energy_kev=self.energy_kev, materials=table),
         )

@@ -74,7 +74,7 @@ class SimulatedMoments(SampleMoments):
     def _seen(self, objects: np.ndarray, *key: int) -> tuple[np.ndarray, Any]:
         """The objects' noise-free data and the sum of their noise variances, or else their data
         under the noise that `key` names."""
-        if self._measure.law is None:
+        if not self._measure.independent:
             rng = stream(self.seed, f"{PURPOSE} noise", *key)
             return self._measure(objects, rng, slice(None)), 0
         shape = len(objects), *self.system.shape
@@ -104,7 +104,7 @@ class SimulatedMoments(SampleMoments):
                 noise += variance
                 skip = (truth - row) % 2
                 rows[row + skip : row + len(data) : 2] = data[skip::2]
-        known = None if self._measure.law is None else noise / (2 * count)
+        known = noise / (2 * count) if self._measure.independent else None
         sample = SampleMoments([rows[::2], rows[1::2]], known)
         sample.mean_background, sample.signal = origin + sums[0] / count, np.diff(sums, 1, 0)[0]
         sample.signal /= count
@@ -154,7 +154,7 @@ class SimulatedMoments(SampleMoments):
         """What each spot adds to the mean data, averaged over a few backgrounds."""
         if len(spots) * self.signal.size > MAX_SIGNAL_VALUES:
             raise ValueError(f"{len(spots):,} possible signals are too many for data this large")
-        least = 4 if self._measure.law else 64  # paired noise does not always cancel
+        least = 4 if self._measure.independent else 64  # paired noise does not always cancel
         count = max(least, min(SPOT_CASES // len(spots), int(self.count)))
         found = np.zeros((len(spots), *self.shape))
         for first, backgrounds, _ in self._pairs(0, count):

@@ -20,8 +20,8 @@ def cramer_rao(task: Task, system: System, x: ArrayLike | None = None) -> xr.Dat
     unknown.
 
     It is infinite where the measurements cannot separate a variable from the others, and NaN unless
-    the noise is normal or Poisson. The attribute `target` names the variable that differs most
-    between classes.
+    the noise is normal, Poisson or a detector's. The attribute `target` names the variable that
+    differs most between classes.
 
     Parameters
     ----------
@@ -41,12 +41,8 @@ def cramer_rao(task: Task, system: System, x: ArrayLike | None = None) -> xr.Dat
     sd, measurer = np.full(len(at), np.nan), Measurer(task, system)
     if measurer.law:
         steps = STEP * np.diag(scale)
-        points = np.r_[at + steps, at - steps, at[None]]
-        shape = (len(points), *measurer.shape)
-        values = np.array([np.broadcast_to(v, shape) for v in measurer.parameters(points)])
-        slopes = np.subtract(*np.split(values[:, :-1], 2, axis=1)) / (2 * STEP)
-        weights = np.sqrt(measurer.law.information(*values[:, -1]))[:, None]
-        sd = scale * _least_sd(np.hstack(slopes * weights))
+        values = measurer.whitened(np.r_[at + steps, at - steps], at)
+        sd = scale * _least_sd(np.subtract(*np.split(values, 2)) / (2 * STEP))
     named = task.signal.adds_to if task.signal else ()
     shift = abs(h1.mean(0) - h0.mean(0)) / scale
     shift += 1e9 * np.isin([v.casefold() for v in task.variables], [n.casefold() for n in named])

@@ -10,6 +10,7 @@ from idealobs.models.xray.attenuation import Attenuation
 from idealobs.models.xray.response import Response
 from idealobs.studies.errors import place
 from idealobs.studies.files.arrays import is_npy, map_array
+from idealobs.studies.files.named_arrays import has_named_arrays, read_named_arrays
 from idealobs.studies.files.table import LONGEST_NAME, Table, read_table
 
 ENERGY = re.compile(r"energy|^\W*[km]?ev\b|^e(\b|_)", re.I)
@@ -17,6 +18,7 @@ UNIT = re.compile(r"(?<![a-z/])([km]?ev)(?![a-z])", re.I)
 LEADING_UNIT = re.compile(r"^\W*(?:\w+?[\W_]{1,3})?([km]?ev)(?![a-z])\W?", re.I)  # E (keV) ...
 KEV_IN = {"ev": 1e-3, "kev": 1.0, "mev": 1e3}
 BRACKETED_UNIT = re.compile(r"[(\[][^(\[]*(?<![a-z])[cm]m(?![a-z]).*", re.I)
+XCIST_NAMES = {"incident_kev": "Evec0", "recorded_kev": "Dvec0", "chance": "res_mat"}
 
 
 class Columns(NamedTuple):
@@ -93,10 +95,13 @@ def read_response(path: Path | str) -> Response:
     ----------
     path
         A table with incident energies in keV down the first column, and recorded ones along the
-        first row.
+        first row. Or a `.mat` or `.npz` file with XCIST's `Evec0`, `Dvec0` and `res_mat`, or with
+        arrays that are named as a `Response`'s keys; such a file may also have a `covariance`.
     """
     with place(path), np.errstate(all="ignore"):
-        if is_npy(path := Path(path)):
+        if has_named_arrays(path := Path(path)):
+            return _named_response(read_named_arrays(path))
+        if is_npy(path):
             if (array := map_array(path)).ndim != 2 or not array.size:
                 raise ValueError(f"expected a matrix, found an array of shape {array.shape}")
             recorded, rows = array[0, 1:], array[1:]
@@ -111,3 +116,15 @@ def read_response(path: Path | str) -> Response:
                 "incident ones"
             )
         return Response(incident_kev=rows[:, 0], recorded_kev=recorded, chance=rows[:, 1:])
+
+
+def _named_response(arrays: dict[str, np.ndarray]) -> Response:
+    found = {name.casefold(): array for name, array in arrays.items()}
+    keys = {key: found.get(key, found.get(name.casefold())) for key, name in XCIST_NAMES.items()}
+    if missing := [f"{XCIST_NAMES[key]} (or {key})" for key, one in keys.items() if one is None]:
+        has = ", ".join(name[:LONGEST_NAME] for name in [*arrays][:10]) or "no arrays of numbers"
+        raise ValueError(f"a response needs {' and '.join(missing)}; this file has {has}")
+    if other := [name for name in found if "cov" in name and name != "covariance"]:
+        raise ValueError(f"if {other[0][:LONGEST_NAME]} is the covariance, name it covariance")
+    keys |= {key: np.squeeze(keys[key]) for key in ("incident_kev", "recorded_kev")}
+    return Response.model_validate(keys | {"covariance": found.get("covariance")})

@@ -1,35 +1,19 @@
 import numpy as np
 import pytest
+from detector_checks import tg195
 
 from idealobs.models.xray.attenuation import air_kerma_ugy_mm2, linear_attenuation
-from idealobs.models.xray.ctdi import Setup, ctdi_vol_mgy_per_mas, rod_doses
+from idealobs.models.xray.ctdi import ctdi_vol_mgy_per_mas
 from idealobs.models.xray.transport import Body, transport
 from idealobs.models.xray.tube import Spectrum
 
 LINE = Spectrum(energy_kev=[56.4], photons=[1])
 
 
-def tg195_ev_per_photon(spectrum, collimation_mm):
-    """Its source is isotropic, within a flat window at the axis."""
-    half_fan, half_cone = np.arctan(np.array([320, collimation_mm]) / 2 / 600)
-    steradians = 4 * np.arcsin(np.sin(half_fan) * np.sin(half_cone))
-
-    def window(angles, _):
-        return (np.cos(angles) * (abs(angles) < half_fan))[:, None]
-
-    rods = rod_doses(Setup(320, 3000, 600, collimation_mm), spectrum.scaled_to(1), window)
-    return 1000 * rods.absorbed_kev / steradians
-
-
 @pytest.mark.parametrize("collimation_mm", [80, 10])
 @pytest.mark.parametrize("beam", ["56.4kev", pytest.param("120kvp", marks=pytest.mark.slow)])
 def test_the_rods_of_tg195(samples, beam, collimation_mm):
-    table = np.genfromtxt(samples / "dose/tg195_case4_2_eV_per_photon.csv", str, delimiter=",")
-    published = dict(zip(table[0], table[1], strict=True))
-    energy_kev, photons = np.loadtxt(samples / "dose/tg195_120kvp.csv", delimiter=",", skiprows=1).T
-    spectrum = Spectrum(energy_kev=energy_kev, photons=photons) if beam == "120kvp" else LINE
-    expected = [float(published[f"{beam}_{collimation_mm}mm_{r}"]) for r in ("centre", "periphery")]
-    np.testing.assert_allclose(tg195_ev_per_photon(spectrum, collimation_mm), expected, rtol=0.05)
+    np.testing.assert_allclose(*tg195(samples / "dose", beam, collimation_mm), rtol=0.05)
 
 
 @pytest.mark.parametrize("phantom_cm", [16, 32])

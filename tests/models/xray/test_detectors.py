@@ -191,7 +191,7 @@ def test_the_cramer_rao_bound_is_the_inverse_fisher_matrix():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda r: {"chance": 1.2 * r.chance}, "makes the bins dependent"),
+        (lambda r: {"chance": 1.5 * r.chance}, "more energy than the photon has"),
         (
             lambda r: {"chance": r.chance.T, "incident_kev": r.recorded_kev, "recorded_kev": KEV},
             "rows must be the incident",
