@@ -20,19 +20,21 @@ RATIOS, COUNTED = "ratios", "counted"
 @dataclass(frozen=True, eq=False)
 class Area:
     """The arrays are (reader, case), with H0's cases first. With a `joint_rating` and its
-    `utility`, this is the LROC or EROC area."""
+    `utility`, this is the LROC or EROC area. Cases of one `group` are not independent."""
 
     log_lr: np.ndarray
     error: np.ndarray
     exact: bool
     joint_rating: np.ndarray | None = None
     utility: np.ndarray | None = None
+    group: np.ndarray | None = None
 
     @classmethod
     def of(cls, data: xr.Dataset, index: Any) -> Self:
         """The AUC at a place in a run's or a sweep's results."""
         exact = "exact" in data and bool(data["exact"].values[np.ravel(index)[0]])
-        return cls(data["log_lr"].values[index], data["error"].values[index], exact)
+        group = data["group"].values[index][0] if "group" in data else None
+        return cls(data["log_lr"].values[index], data["error"].values[index], exact, group=group)
 
     @classmethod
     def joint(cls, data: xr.Dataset, index: Any) -> Self | None:
@@ -58,7 +60,24 @@ class Area:
 
     def reading(self, reader: int, basis: str) -> Reading:
         curve = (self.ratio_curve if basis == RATIOS else self.counted_curve)(reader)
-        return Reading(curve, (~self.truth, self.truth), None, len(self.truth))
+        size = len(self.truth) if self.units is None else max(map(np.max, self.units)) + 1
+        return Reading(curve, (~self.truth, self.truth), self.units, size)
+
+    @cached_property
+    def units(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each class's clusters, from 0. A case whose group is negative is one by itself."""
+        if self.group is None:
+            return None
+        own = np.where(self.group < 0, -1 - np.arange(len(self.group)), self.group)
+        absent, present = np.split(np.unique_inverse(own).inverse_indices, 2)
+        if not (np.ptp(absent) and np.ptp(present)):
+            raise ValueError("all of a class's cases are of one object or patient; use more cases")
+        return absent, present
+
+    @property
+    def pairs(self) -> int:
+        """How many independent cases a class has."""
+        return min(len(set(own)) for own in self.units) if self.units else len(self.truth) // 2
 
     @cached_property
     def bias(self) -> float:
@@ -79,7 +98,7 @@ class Area:
 
     @cached_property
     def counted(self) -> Estimate:
-        if len(self.log_lr) > 1 and self.joint_rating is None:
+        if len(self.log_lr) > 1 and self.joint_rating is None and not self.units:
             return one_shot_test(self.log_lr, self.truth)
         return self._mean(COUNTED)
 
@@ -92,7 +111,7 @@ class Area:
 
     def columns(self, name: str) -> dict[str, Any]:
         """As the summary has them."""
-        low, high = self.reported.auc_interval(len(self.truth) // 2)
+        low, high = self.reported.auc_interval(self.pairs)
         values = {"": self.reported.value, "_se": self.reported.se, "_low": low, "_high": high}
         values |= {"_counted": self.counted.value, "_counted_se": self.counted.se}
         return {name + end: v for end, v in values.items()} | {f"{name}_basis": self.basis}
@@ -103,7 +122,7 @@ class Area:
         return {}
 
     def _mean(self, basis: str) -> Estimate:
-        if len(self.log_lr) == 1 and basis in self._first:
+        if len(self.log_lr) == 1 and basis in self._first and not self.units:
             return self._first[basis]
         readers = ([self.reading(reader, basis)] for reader in range(len(self.log_lr)))
         return ReaderStudy.from_readings(readers, 1, "delong").mean()

@@ -135,6 +135,8 @@ class Rater:
         )
         shape = len(self.observers), study.readers, len(batch.x)
         chunk: Chunk = {name: np.full(shape, np.nan, kind) for name, kind in columns(study).items()}
+        if study.task.finite:
+            chunk["group"][:] = self.simulator.groups(*span)
         for row, (rate, (name, _)) in enumerate(zip(self.observers, self.work.pairs, strict=True)):
             for reader in range(study.readers):
                 if reader == 0 or self.work.methods[row].random:
@@ -152,7 +154,8 @@ class Rater:
 
 def columns(study: Study) -> dict[str, type]:
     estimates = {"joint_rating": np.float64, "utility": np.float32} if study.task.goal else {}
-    return {"log_lr": np.float64, "error": np.float32, **estimates}
+    groups = {"group": np.float32} if study.task.finite else {}  # cases that share an object
+    return {"log_lr": np.float64, "error": np.float32, **estimates, **groups}
 
 
 class Ratings:

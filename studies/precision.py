@@ -16,6 +16,7 @@ from idealobs.studies.runner import Runner
 FIRST_CASES = 256
 STEP = 128  # every size is a multiple, so that a chain's chunks are all used again
 GROWTH = (1.2, 16)  # the least and the most, from one look to the next
+CASES_A_GROUP = 200
 MARGIN = 1.1  # on the cases that the last look says are needed
 
 
@@ -28,6 +29,8 @@ def to_precision(
     with nullcontext(on.saved) if on.saved else TemporaryDirectory() as folder:
         on, cases = replace(on, saved=Path(folder or "")), min(FIRST_CASES, most)
         while (worst := _largest_error(ratings := rate(cases, on))) > wanted and cases < most:
+            if "group" in ratings and cases >= CASES_A_GROUP * len(np.unique(ratings["group"])):
+                break  # the error is now that of the objects, and more cases would not lower it
             needed = cases * np.clip(MARGIN * (worst / wanted) ** 2, *GROWTH)
             cases = min(STEP * int(np.ceil(needed / STEP)), most)
     return ratings.assign_attrs(asked_auc_se=wanted, reached_auc_se=worst)
@@ -40,7 +43,7 @@ def _largest_error(ratings: xr.Dataset) -> float:
         if np.isnan(ratings["log_lr"].values[index]).all() or _is_certain(ratings, index):
             continue
         for area in filter(None, (Area.of(ratings, index), Area.joint(ratings, index))):
-            low, high = area.reported.auc_interval(len(area.truth) // 2)
+            low, high = area.reported.auc_interval(area.pairs)
             errors.append(area.reported.se or (high - low) / (2 * ndtri(0.975)))
     return float(max(errors, default=0))
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from idealobs.models.processing.system import before_processing
 from idealobs.models.space import QUANTITIES
 from idealobs.observers.catalogue import fitting_method
 from idealobs.observers.statistics.cramer_rao import cramer_rao
@@ -84,16 +85,17 @@ def observer_notes(study: Study) -> list[str]:
         method = fitting_method(study.chosen[name], study.task, study.imaging.get(system))
         notes = study.chosen[name].note, method and method.note
         lines += [f"Here “{name}” {note}" for note in notes if note]
-    return list(dict.fromkeys(lines))
+    return list(dict.fromkeys(lines + [own.account() for own in study.task.finite]))
 
 
 def stamped(ratings: xr.Dataset, study: Study) -> xr.Dataset:
     truth = np.repeat(np.array([0, 1], np.int8), study.cases)
+    raw = (before_processing(system) or system for system in study.imaging.values())
     return ratings.assign(truth=("case", truth)).assign_attrs(
         format_version=FORMAT_VERSION,
         idealobs_version=version("idealobs"),
         name=study.name,
-        has_ideal=int(all(fitting_method("ideal", study.task, s) for s in study.imaging.values())),
+        has_ideal=int(all(fitting_method("ideal", study.task, s) for s in raw)),
         fingerprint=study.fingerprint,
         observer_notes=json.dumps(observer_notes(study)),
         study=json.dumps(study.statement()),

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import xarray as xr
-from pydantic import Field, InstanceOf, PositiveFloat, model_validator
+from pydantic import Field, InstanceOf, PositiveFloat, field_validator, model_validator
 
 from idealobs.models._core.jax_cache import keep_compiled_code
 from idealobs.models._core.parameters import Entry
 from idealobs.models._core.parts import class_path, described, is_ours, own_parts
+from idealobs.models.processing.system import before_processing
 from idealobs.models.simulation import MAX_CASES
 from idealobs.models.systems.base import System
 from idealobs.models.systems.structures import OneRay
@@ -22,6 +23,7 @@ from idealobs.observers.base import OBJECTS, Observer
 from idealobs.observers.catalogue import (
     SHARED,
     choose_method,
+    fitting_method,
     name_of,
     observer_class,
     observer_named,
@@ -34,6 +36,7 @@ from idealobs.observers.linear.channels import AnyChannels
 from idealobs.observers.sources import Simulation
 from idealobs.studies.errors import place
 from idealobs.studies.fingerprints import fingerprint
+from idealobs.studies.processing import with_raw_systems
 
 MAX_SYSTEMS = 100
 MAX_READERS = 20
@@ -63,7 +66,7 @@ class Study(Entry):
     task
         The two populations, and anything to estimate.
     systems
-        The systems by name.
+        The systems by name. One that ends in processing brings its raw system with it.
     auc_se
         The standard error of every area at which the run stops.
     cases
@@ -115,6 +118,11 @@ class Study(Entry):
         names = [name_of(one) if isinstance(one, Observer) else one for one in listed]
         return values | {"observers": names, "observer": values.get("observer", {}) | own}
 
+    @field_validator("systems")
+    @classmethod
+    def _with_raw(cls, systems: dict[str, System]) -> dict[str, System]:
+        return with_raw_systems(systems)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         for what, names in ("a system", self.systems), ("an observer", self.observer):
@@ -143,8 +151,10 @@ class Study(Entry):
         ready = {}
         for name, system in self.systems.items():
             with place(f"system {name!r}"):
-                ready[name] = (
-                    self.dose.spend(self.task, system) if self.dose else self.task.bind(system)
+                raw = before_processing(system) or system
+                dosed = self.dose.spend(self.task, raw) if self.dose else raw
+                ready[name] = self.task.bind(
+                    dosed if raw is system else system.changed(system=dosed)
                 )
                 ready[name].check()
         return ready
@@ -172,7 +182,20 @@ class Study(Entry):
             (system, observer)
             for observer in self.observers
             for system in ([""] if self.chosen[observer].sees == OBJECTS else self.systems)
+            if observer not in self._left_out.get(system, ())
         ]
+
+    @cached_property
+    def _left_out(self) -> dict[str, list[str]]:
+        """For a processed system, the observers that cannot read it, as long as another can."""
+        found = {
+            name: [
+                k for k, own in self.chosen.items() if not fitting_method(own, self.task, system)
+            ]
+            for name, system in self.imaging.items()
+            if before_processing(system)
+        }
+        return {name: unfit for name, unfit in found.items() if len(unfit) < len(self.chosen)}
 
     def observer_for(self, name: str) -> Observer:
         """The observer of that name, with the study's settings."""
@@ -204,7 +227,7 @@ class Study(Entry):
         for name, imaging in self.imaging.items():
             if self.dose:
                 with place(f"system {name!r}"):
-                    self.dose.check(imaging)
+                    self.dose.check(before_processing(imaging) or imaging)
 
     def statement(self, resolved: bool = False, folder: Path | None = None) -> dict[str, Any]:
         """The study in a study file's layout, with files' contents in place of their names.

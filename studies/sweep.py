@@ -26,7 +26,7 @@ MAX_POINTS = 10_000
 REFITTED = 4  # of the highest results
 RESERVED = {
     *("result", "reader", "case", "log_lr", "error", "truth", "utility", "joint_rating", "refused"),
-    "exact",
+    *("exact", "group"),
     *("dose", "population", "exposure", "sample", "quantity", "candidate", "row_mm", "column_mm"),
     *COLUMNS,
 }

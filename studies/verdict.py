@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite
+from statistics import multimode
 from typing import Any
 
 import pandas as pd
@@ -128,6 +129,7 @@ def ranking_observer(summary: pd.DataFrame) -> str:
     """The observer by which systems are ranked: `ideal`, or else the first that sees only data."""
     usable = (summary["sees"] == DATA, summary["system"] != "", slice(None))
     observers = next(filter(None, (list(summary["observer"][rows]) for rows in usable)))
+    observers = multimode(observers)  # not one that had to leave out a processed system
     return "ideal" if "ideal" in observers else observers[0]
 
 

@@ -15,8 +15,8 @@ from scipy.special import logsumexp, stdtrit
 
 from idealobs.models._core.random_streams import stream
 from idealobs.models.measuring import Measurer
+from idealobs.models.moments import spot_objects
 from idealobs.models.objects.base import Fold, ObjectModel
-from idealobs.models.signals.spots import spot_image
 from idealobs.models.simulation import Simulator
 from idealobs.models.systems.base import System
 from idealobs.models.task import Task
@@ -145,7 +145,7 @@ class _Trial:
         moments = SampleMoments([seen(x)[0] for x in classes], sd[0] ** 2)
         signals = moments.signal[None]
         if spots is not None:
-            signals = seen(usual + spot_image(spots, usual.shape))[0] - mean
+            signals = seen(usual + spot_objects(self.task, spots))[0] - mean
         rows = flat(moments.solve_each(signals))
         constants = rows @ moments.mean_background.ravel() + np.vecdot(rows, flat(signals)) / 2
         return lambda y: logsumexp(flat(y) @ rows.T - constants, 1)

@@ -41,7 +41,7 @@ def _one_field(task: Task, system: System) -> bool:
 
 
 def has_moments(task: Task, system: System | None) -> bool:
-    if not (system and task.spots is not None):
+    if not (system and task.spots is not None) or task.finite:  # real objects are not stationary
         return False
     return bool(system.structure(Blur)) or _one_field(task, system)
 

@@ -1,6 +1,6 @@
 """The Hotelling observers, and those that do not prewhiten."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -32,6 +32,7 @@ TRAINED = (
 
 class Linear(Observer):
     method = "linear template"
+    is_linear: ClassVar[bool] = True
 
     training_cases: Annotated[int, Field(ge=FEWEST_CASES, le=1_000_000)] | None = None
 

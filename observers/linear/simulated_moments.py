@@ -56,7 +56,9 @@ class SimulatedMoments(SampleMoments):
         self._simulator = Simulator(task, [], seed, PURPOSE)
         cases = training_cases(system.shape, cases, noisy=self._measure.law is None)
         cut = cases - int(HELD_OUT * cases)
-        trained, self._held_out = self._sample(0, cut), self._sample(cut, cases)
+        trained = self._sample(self._simulator, 0, cut)
+        apart = Simulator(task, [], seed, "validation") if task.finite else self._simulator
+        self._held_out = self._sample(apart, cut, cases)
         super().__init__(trained.stacks, trained.noise)
         self.signal, self.mean_background = trained.signal, trained.mean_background
         if self.noise is None:
@@ -81,22 +83,24 @@ class SimulatedMoments(SampleMoments):
         mean, sd = (np.broadcast_to(v, shape) for v in self._measure.mean_and_sd(objects))
         return mean, np.square(sd).sum(0)
 
-    def _pairs(self, start: int, stop: int) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    def _pairs(
+        self, simulator: Simulator, start: int, stop: int
+    ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Blocks of objects of each class, with the number of the first."""
-        block = self._simulator.block
+        block = simulator.block
         for first in [start, *range((start // block + 1) * block, stop, block)]:
             span = first, min((first // block + 1) * block, stop)
-            present = self._simulator.draw(1, *span)
-            absent = present.background if self.task.signal else self._simulator.draw(0, *span).x
+            present = simulator.draw(1, *span)
+            absent = present.background if self.task.signal else simulator.draw(0, *span).x
             for part in blocks(len(absent), prod(self.system.shape)):
                 yield first + part.start, absent[part], present.x[part]
 
-    def _sample(self, start: int, stop: int) -> SampleMoments:
+    def _sample(self, simulator: Simulator, start: int, stop: int) -> SampleMoments:
         """All the pairs give the means. Their members are alike, so only one gives a residual."""
         count, shape = stop - start, self.system.shape
         rows = np.empty((count, *shape), "f8" if count * prod(shape) <= FULL_PRECISION else "f4")
         sums, noise, origin = np.zeros((2, *shape)), np.zeros(shape), None
-        for first, *objects in self._pairs(start, stop):
+        for first, *objects in self._pairs(simulator, start, stop):
             for truth, (data, variance) in enumerate(self._seen(x, first) for x in objects):
                 origin = data.mean(0) if origin is None else origin
                 data, row = data - origin, first - start
@@ -157,7 +161,7 @@ class SimulatedMoments(SampleMoments):
         least = 4 if self._measure.independent else 64  # paired noise does not always cancel
         count = max(least, min(SPOT_CASES // len(spots), int(self.count)))
         found = np.zeros((len(spots), *self.shape))
-        for first, backgrounds, _ in self._pairs(0, count):
+        for first, backgrounds, _ in self._pairs(self._simulator, 0, count):
             found -= self._seen(backgrounds, first)[0].sum(0)
             for total, spot in zip(found, spots, strict=True):
                 total += self._seen(self._combine(backgrounds, spot), first)[0].sum(0)

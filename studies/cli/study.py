@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from idealobs.studies.builtin import STUDIES, find_study
+from idealobs.studies.cli.stack_sets import ran_stacks
 from idealobs.studies.cli.terminal import note, plain_errors, print_table, progress_bar
 from idealobs.studies.cli.workers import dask_client
 
@@ -42,6 +43,10 @@ def run(
     scheduler: Scheduler = None,
 ) -> None:
     """Compare a study's systems, or sweep it. Writes report.html, summary.csv and results.nc."""
+    with plain_errors():
+        unused = {"cases": cases, "auc_se": auc_se, "seed": seed, "workers": workers}
+        if ran_stacks(source, out, overwrite, scheduler=scheduler, **unused):
+            return
     with _runner(workers, scheduler) as on:
         from idealobs.studies import StudyFile, run_into
 
@@ -99,13 +104,15 @@ def _show(folder: Path, findings: Any, reused: bool) -> None:
     from idealobs.studies.files.folder import REPORT
     from idealobs.studies.report.design_tables import design_cautions, search_table
     from idealobs.studies.report.lead import dose_to_match
+    from idealobs.studies.report.processing import processing_lines, processing_table
     from idealobs.studies.report.tables import cautions, short_table
 
     print_table(search_table(findings.group("search")))
     print_table(short_table(findings.summary))
     print_table(dose_to_match(findings))
+    print_table(processing_table(findings.results))
     note(*cautions(findings.summary), *design_cautions(findings))
-    typer.echo(findings.verdict)
+    typer.echo("\n".join([findings.verdict, *processing_lines(findings.results)]))
     note(f"{'These results were already there. ' * reused}Report: {folder / REPORT}")
 
 

@@ -20,6 +20,11 @@ def read_patients(path: Path | str) -> list[np.ndarray]:
 
     A file is one stack. In a folder, each volume and each inner folder is a patient, DICOM files
     go by their patient's ID, and other single images together make one stack.
+
+    Parameters
+    ----------
+    path
+        The file or the folder.
     """
     if not (path := Path(path)).is_dir():
         return [read_stack(path)]

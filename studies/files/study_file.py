@@ -163,6 +163,8 @@ class StudyBuilder:
 
     def __call__(self, values: Mapping[str, Any]) -> Study:
         known = [*SETTINGS, *TASK_TABLES, *PLAIN_TABLES, "systems", "channels", "observer"]
+        if "stacks" in values:
+            raise ValueError("a study of [stacks] has no model; give it to `run`, or to run_stacks")
         for key in values:
             if key not in known:
                 raise unknown("key", key, known)
@@ -214,6 +216,9 @@ class StudyBuilder:
                 raise ValueError(f"this must be a table with a model: {', '.join(entries(kind))}")
             if misplaced := table.keys() & set(SETTINGS) - {"seed"}:
                 raise ValueError(f"{misplaced.pop()} must come before the first table of the file")
+            if kind == "system" and "processing" in table and "system" not in table:
+                raw = {key: value for key, value in table.items() if key != "processing"}
+                table = {"model": "processed", "system": raw, "processing": table["processing"]}
             parameters = {key: value for key, value in table.items() if key != "model"}
             validate = entry_class(kind, table["model"]).model_validate
             return self._once([kind, table], lambda: validate(parameters, context=self.readers))

@@ -19,6 +19,7 @@ from idealobs.studies.report import (
 )
 from idealobs.studies.report.meaning import NO_MODEL, model_notes, notes, omitted_table
 from idealobs.studies.report.population_figures import patient_pictures, population_pictures
+from idealobs.studies.report.processing import processing_lines, processing_table
 from idealobs.studies.report.rendering import rendered
 from idealobs.studies.study import Study
 from idealobs.studies.summary import observer_differences, swept
@@ -72,6 +73,8 @@ def render_report(findings: Findings, study: Study | None) -> str:
         search=design_tables.search_table(findings.group("search")),
         dose=design_tables.dose_table(findings.group("dose")),
         refits=design_tables.refit_table(findings),
+        processing=processing_table(results),
+        processing_lines=processing_lines(results),
         observer=observer,
         differences=compared,
         notes=notes(stated, findings, study)
