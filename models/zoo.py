@@ -128,6 +128,7 @@ ZOO = {
         "cho": "idealobs.observers.linear.hotelling:Cho",
         "npw": "idealobs.observers.linear.hotelling:Npw",
         "npwe": "idealobs.observers.linear.hotelling:Npwe",
+        "learned": "idealobs.observers.learned.learned:Learned",
         "cio": "idealobs.observers.learned.observer:Cio",
         "intrinsic-sampled": "idealobs.observers.published.xu_noo:IntrinsicSampled",
         "algorithm-1": "idealobs.observers.published.xu_noo:Algorithm1",

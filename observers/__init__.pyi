@@ -7,6 +7,7 @@ from .catalogue import intrinsic_observer as intrinsic_observer
 from .catalogue import observe as observe
 from .ideal.from_draws import extrinsic_log_lr as extrinsic_log_lr
 from .learned.cio import LearnedCio as LearnedCio
+from .learned.learned import Learned as Learned
 from .learned.observer import Cio as Cio
 from .learned.training import Training as Training
 from .linear.channels import Channels as Channels

@@ -123,6 +123,9 @@ class Observer(Entry):
         Whether its ratings are true log likelihood ratios of what it sees.
     method, tolerance, random, cases_at_once
         As for `Method`, whose `name` is `method` here.
+    saved
+        Whether its training is worth keeping. It then has `train(source)`, which gives bytes, and a
+        field `training_result` that takes them. A run trains it once, and saves those.
     """
 
     needs: ClassVar[tuple[Need, ...]] = ()
@@ -132,6 +135,7 @@ class Observer(Entry):
     tolerance: ClassVar[float | None] = None
     random: ClassVar[bool] = False
     cases_at_once: ClassVar[int | None] = None
+    saved: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, source: Any) -> Scorer:

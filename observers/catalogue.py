@@ -18,7 +18,7 @@ from idealobs.observers.base import BACKGROUND, OBJECTS, Method, Observer, Readi
 from idealobs.observers.scores import as_scores
 from idealobs.observers.sources import Simulation, Source
 
-BRACKET = ("bke", "hotelling", "scanning-hotelling", "cio")
+BRACKET = ("learned", "hotelling", "scanning-hotelling", "bke")
 SHARED = ("channels", "training")  # settings that go to whichever observers have them
 
 
@@ -53,7 +53,7 @@ def fitting_observers(source: Source) -> list[str]:
 
 
 def usual_observers(task: Task, systems: Sequence[System]) -> tuple[str, ...]:
-    """The ideal observers, or where there is none, those that bracket it."""
+    """The ideal observers, or where there is none, the learned one, linear ones and the ceiling."""
 
     def fits(name: str) -> bool:
         return all(fitting_method(name, task, system) for system in systems)

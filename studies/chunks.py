@@ -1,6 +1,6 @@
 """A study's ratings in chunks. A chunk depends on the study and its cases, and on nothing else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
@@ -18,7 +18,8 @@ from idealobs.studies.study import Pair, Study
 CHUNK_CASES = 16_384
 CHUNK_VALUES = 2**22  # of one system's measurements
 HELD_VALUES = 2**26  # of the measurements and templates of all the systems that are rated together
-HISTORY = "history "
+HISTORY, LEARNING = "history ", "learning "
+STAGES = 12  # points of a learning curve, at the most
 
 type Chunk = dict[str, np.ndarray]
 
@@ -50,6 +51,7 @@ class Work:
     study: Study
     pairs: tuple[Pair, ...]
     purpose: str = ""
+    trained: dict[Pair, bytes] = field(default_factory=dict, repr=False)  # by `train_all`
 
     @cached_property
     def portable(self) -> "Work":
@@ -59,7 +61,7 @@ class Work:
         observers = tuple(dict.fromkeys(observer for _, observer in self.pairs))
         task = study.task.resolved if fit_stands_in(study.task) else study.task
         alone = study.changed(task=task, systems=systems, dose=None, observers=observers)
-        return Work(alone, self.pairs, self.purpose)
+        return Work(alone, self.pairs, self.purpose, self.trained)
 
     @cached_property
     def key(self) -> str | None:
@@ -120,7 +122,9 @@ class Rater:
         ready: dict[Pair, Any] = {}
         for system in dict(work.pairs):  # only one system's training cases are held at a time
             source, names = study.source(system), (o for s, o in work.pairs if s == system)
-            ready |= {(system, name): study.prepared(name, source, system) for name in names}
+            for name in names:
+                trained = work.trained.get((system, name))
+                ready[system, name] = study.prepared(name, source, system, trained)
         self.observers = [ready[pair] for pair in work.pairs]
         self.simulator = Simulator(
             study.task, list(study.imaging.values()), study.seed, work.purpose
@@ -149,6 +153,8 @@ class Rater:
                 if reader == 0 and span[:2] == (0, 0):
                     history = scores.drop_dims("case")
                     chunk |= {f"{HISTORY}{row} {k}": v.values for k, v in history.items()}
+                    if "learning" in scores.attrs:
+                        chunk[f"{LEARNING}{row}"] = scores.attrs["learning"][-STAGES:]
         return chunk
 
 
@@ -168,6 +174,7 @@ class Ratings:
             name: np.empty(shape, kind) for name, kind in columns(work.study).items()
         }
         self.histories: dict[int, dict[str, tuple[str, np.ndarray]]] = {}
+        self.learning = np.full((len(work.pairs), STAGES, 2), np.nan)
 
     def add(self, part: Work, span: Span, chunk: Chunk) -> None:
         self.missing, rows = self.missing - 1, self.work.parts[part]
@@ -175,6 +182,8 @@ class Ratings:
             if name.startswith(HISTORY):
                 _, row, key = name.split()
                 self.histories.setdefault(rows[int(row)], {})[key] = "point", values
+            elif name.startswith(LEARNING):
+                self.learning[rows[int(name.split()[1])], : len(values)] = values
             else:
                 self.arrays[name][:, :, span.truth, span.start : span.stop][rows] = values
 
@@ -197,6 +206,9 @@ class Ratings:
         )
         if goal := study.task.goal:
             ratings["utility"].attrs["curve"] = goal.curve
+        if any(study.chosen[name].saved for name in observers):
+            for name, values in zip(("cases", "auc"), self.learning.T, strict=True):
+                ratings[f"learning_{name}"] = ("result", "stage"), values.T
         chains = [
             xr.Dataset(h).expand_dims(chain_result=[row])
             for row, h in sorted(self.histories.items())

@@ -8,7 +8,7 @@ import sysconfig
 from collections.abc import Generator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from threading import Lock
@@ -62,6 +62,27 @@ def on_workers(client: Any, jobs: list[tuple[Work, Span]]) -> Generator[Any]:
     finally:
         for future in running:
             future.release()
+
+
+def each_on_workers(client: Any, do: Any, works: dict[str, Work]) -> Generator[Any]:
+    """Each work's name with the result of `do(work)`, as they finish."""
+    submit = partial(client.submit, _do, package_version(), do, pure=False)
+    names = {submit(_payload(work)): name for name, work in works.items()}
+    try:
+        for future in as_completed(names, loop=client.loop):
+            yield names[future], future.result()
+    except (KilledWorker, CancelledError) as error:
+        raise OSError("a worker or the scheduler was lost while an observer trained") from error
+    finally:
+        for future in names:
+            future.release()
+
+
+def _do(wanted: str, do: Any, payload: bytes) -> Any:
+    if (own := package_version()) != wanted:
+        raise ValueError(f"a worker has idealobs {own}, and the client {wanted}")
+    with _one_at_a_time, using_cores(get_worker().state.nthreads):
+        return do(pickle.loads(payload)[0])
 
 
 def _payload(work: Work) -> bytes:

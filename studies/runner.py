@@ -12,6 +12,7 @@ import xarray as xr
 from idealobs.models._core.parts import Memo, described, renewed
 from idealobs.studies.chunks import Chunk, Rater, Ratings, Span, Work
 from idealobs.studies.study import Pair, Study
+from idealobs.studies.training import train_all
 
 type Job = tuple[Work, Span]
 
@@ -34,6 +35,7 @@ class Runner:
     saved: Path | None = None
     progress: Callable[[float], object] = lambda done: None
     _renewed: Memo = field(default_factory=dict, repr=False, compare=False)
+    _trained: dict[str, bytes] = field(default_factory=dict, repr=False, compare=False)
 
     def part(self, start: float, stop: float) -> "Runner":
         """For the stretch of the work between those fractions."""
@@ -66,6 +68,7 @@ class Runner:
                 waiting.append(job)
             else:
                 yield job, chunk
+        train_all(list(dict(waiting)), self._trained, self.saved, self.client)
         if self.client:
             from idealobs.studies.cluster import on_workers
         with closing(on_workers(self.client, waiting) if self.client else _here(waiting)) as rated:
@@ -108,4 +111,6 @@ def _here(jobs: list[Job]) -> Any:
 
 def runner(client: Any) -> Runner:
     """What the library's `client` arguments take: nothing, a Dask `Client`, or a `Runner`."""
-    return replace(client, _renewed={}) if isinstance(client, Runner) else Runner(client)
+    return (
+        replace(client, _renewed={}, _trained={}) if isinstance(client, Runner) else Runner(client)
+    )

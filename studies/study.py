@@ -76,7 +76,7 @@ class Study(Entry):
     seed
         Of the cases, the training and the random methods.
     observers
-        Names, or `Observer`s. The default is the ideal ones, or else those that bracket them.
+        Names, or `Observer`s. The default is the ideal ones, or else `learned` and bounds.
     observer
         Observers with settings of their own, under the names that `observers` gives them.
     tolerance
@@ -165,6 +165,11 @@ class Study(Entry):
         return {name: ray for name, s in self.imaging.items() if (ray := s.structure(OneRay))}
 
     @property
+    def has_ideal(self) -> bool:
+        """Whether every system has an exact ideal observer."""
+        return all(fitting_method("ideal", self.task, s) for s in self.imaging.values())
+
+    @property
     def scores(self) -> int:
         """With `auc_se`, those of the fewest cases, since the run stops at the limit."""
         return 2 * (2 if self.auc_se else self.cases) * self.readers * len(self.pairs)
@@ -211,10 +216,12 @@ class Study(Entry):
         return Simulation(self.task, self.imaging.get(system), self.seed)
 
     def prepared(
-        self, name: str, source: Simulation, system: str = ""
+        self, name: str, source: Simulation, system: str = "", trained: bytes | None = None
     ) -> Callable[..., xr.Dataset]:
+        own = self.observer_for(name)
+        own = own.changed(training_result=trained) if trained else own
         with place(f"{self.name}: observer {name!r}" + (f" on {system!r}" if system else "")):
-            return prepare(self.observer_for(name), source, self.tolerance)
+            return prepare(own, source, self.tolerance)
 
     def check(self) -> None:
         """Refuse, before any work, an observer that cannot do the task or an overloaded tube."""

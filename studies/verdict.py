@@ -14,6 +14,7 @@ from idealobs.studies.areas import Area, Comparison
 from idealobs.studies.summary import differences, summarise, swept
 
 SIGNIFICANCE = 0.05
+NO_CEILING = 0.9995
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,15 +63,19 @@ def _highest(rows: pd.DataFrame) -> str:
 
 
 def _bracket(summary: pd.DataFrame, pairs: pd.DataFrame) -> str:
-    ranges = []
+    """A ceiling that rounds to 1.000 says nothing, and is left out."""
+    ranges, capped = [], False
     for system, rows in summary[summary["system"] != ""].groupby("system", sort=False):
-        real = rows[rows["sees"] == DATA]
-        told = rows[rows["observer"].isin(summary.attrs["ceilings"])]
-        ends = _highest(real) or "0.5", _highest(told) or "1"
-        ranges.append(f"between {ends[0]} and {ends[1]} for {system}")
+        real = _highest(rows[rows["sees"] == DATA]) or "0.5"
+        told = rows[rows["observer"].isin(summary.attrs["ceilings"]) & (rows["auc"] < NO_CEILING)]
+        bounds = f"at least {real}" if told.empty else f"between {real} and {_highest(told)}"
+        ranges.append(f"{bounds} for {system}")
+        capped |= not told.empty
+    ranking = f" {verdict(summary, pairs)}" if len(ranges) > 1 else ""
+    upper = ", and the one that is told the background an upper bound" * capped
     return (
-        f"No exact ideal observer exists for this task. Its AUC lies {listed(ranges)}: from the "
-        "best observer of the data up to the one that is told the background."
+        f"No exact ideal observer exists for this task. Its AUC is {listed(ranges)}: the best "
+        f"observer of the data gives a lower bound{upper}.{ranking}"
     )
 
 

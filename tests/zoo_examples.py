@@ -166,7 +166,7 @@ EXAMPLES = {
             "electronic_noise_kev": 100,
         },
     },
-    "observer": {name: {} for name in ZOO["observer"]},
+    "observer": {name: {} for name in ZOO["observer"]} | {"learned": {"effort": 0.01}},
     "system": {
         "ct-scan": {
             "views": 8,

@@ -149,7 +149,12 @@ def score(
         Path, typer.Argument(help="A table with a row for each case, or an .npy file.")
     ],
     system: Annotated[str | None, typer.Option(help="Needed if the study has several.")] = None,
-    observer: Annotated[str | None, typer.Option(help="By name.", show_default="ideal")] = None,
+    observer: Annotated[
+        str | None, typer.Option(help="By name.", show_default="ideal, or else learned")
+    ] = None,
+    trained: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A run, whose learned observer to use.")
+    ] = None,
     intrinsic: Annotated[
         bool, typer.Option("--intrinsic", help="DATA holds objects, in named columns.")
     ] = False,
@@ -159,8 +164,10 @@ def score(
     from idealobs.studies.files.study_file import read_study
 
     with plain_errors(), progress_bar(after=10) as progress:
-        name = observer or ("intrinsic" if intrinsic else "ideal")
-        scores = score_file(read_study(source), data, name, system, intrinsic, progress)
+        study = read_study(source)
+        usual = "ideal" if study.has_ideal and not trained else "learned"
+        name = observer or ("intrinsic" if intrinsic else usual)
+        scores = score_file(study, data, name, system, intrinsic, progress, trained)
     with plain_errors():
         if "estimate" in scores:
             parts = scores["estimate"].T

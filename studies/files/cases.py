@@ -21,6 +21,7 @@ from idealobs.studies.errors import place
 from idealobs.studies.files.arrays import is_npy, map_array
 from idealobs.studies.files.table import Table, read_table
 from idealobs.studies.study import Study
+from idealobs.studies.training import trained_file, with_training
 
 FIRST_CASES = 64
 
@@ -32,11 +33,12 @@ def score_file(
     system: str | None = None,
     objects: bool = False,
     progress: Callable[[float], object] = lambda done: None,
+    trained: Path | None = None,
 ) -> xr.Dataset:
     """Score a file's cases: measurements in column order, or objects by their columns' names.
 
     The whole file's numbers are checked before any is scored. A case that the system cannot have
-    produced is an error too.
+    produced is an error too. `trained` is a run's folder, or the file of one of its observers.
     """
     sees = (own := study.observer_for(observer)).sees
     if objects and sees != OBJECTS:
@@ -49,6 +51,11 @@ def score_file(
         )
     source = study.source("" if sees == OBJECTS else _system(study, system))
     choose_method(own, study.task, source.system)
+    if trained:
+        if not own.saved:
+            raise ValueError(f"the observer {observer!r} is never saved; leave out --trained")
+        with place(trained := trained_file(trained, (_system(study, system), observer))):
+            with_training(own, contents := trained.read_bytes()).check(source)
     names = study.task.variables if sees == OBJECTS else None
     check = partial(checked_rows, columns=names) if names else source.system.checked
 
@@ -78,7 +85,7 @@ def score_file(
         return results
 
     each_chunk(lambda part: len(check(part)), show=False)
-    rate = study.prepared(observer, source)
+    rate = study.prepared(observer, source, trained=contents if trained else None)
     if sees != OBJECTS:
         rate = _only_if_possible(study, source, own, rate)
     parts = each_chunk(lambda part: rate(part).drop_dims("point", errors="ignore"), show=True)

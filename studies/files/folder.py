@@ -28,6 +28,7 @@ from idealobs.studies.runner import runner
 from idealobs.studies.search import Search
 from idealobs.studies.study import Study
 from idealobs.studies.sweep import Sweep
+from idealobs.studies.training import keep_trained
 from idealobs.studies.verdict import Findings
 
 SUMMARY, REPORT, BEST = "summary.csv", "report.html", "best.toml"
@@ -92,6 +93,7 @@ def run_into(
         outputs = [name for name in outputs if not (reused and (folder / name).exists())]
         _write(findings := Findings(results), study, folder, outputs)
         if computed:
+            keep_trained(work, folder)
             (work / fingerprint).unlink()
             shutil.rmtree(work, ignore_errors=True)
     return Outcome(folder, findings, reused)

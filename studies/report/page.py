@@ -17,6 +17,7 @@ from idealobs.studies.report import (
     plots,
     tables,
 )
+from idealobs.studies.report.learning_figure import learning_pictures
 from idealobs.studies.report.meaning import NO_MODEL, model_notes, notes, omitted_table
 from idealobs.studies.report.population_figures import patient_pictures, population_pictures
 from idealobs.studies.report.processing import processing_lines, processing_table
@@ -40,6 +41,7 @@ def render_report(findings: Findings, study: Study | None) -> str:
             leading = [lead.interval_picture(summary)]
             pictures = [*figures.rating_pictures(data, summary)]
             compared = _comparisons(findings, list(stated["systems"]), observer)
+        pictures += learning_pictures(data)
         pictures += patient_pictures(study, findings)
         if search := findings.group("search"):
             pictures.insert(0, design_figures.search_picture(search, findings.measure))

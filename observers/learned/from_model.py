@@ -1,0 +1,94 @@
+"""Learning from a task and a system, by whatever they declare.
+
+A signal in a field, with noise of a known variance, gives a denoiser. A classifier learns whatever
+that may miss, from the likelihood where there is one and otherwise from the labels.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from idealobs.models._core.random_streams import stream
+from idealobs.observers.learned.blending import best_blend
+from idealobs.observers.learned.classifier import Classifier, Examples, corrected, linear_classifier
+from idealobs.observers.learned.denoiser_setup import linear_denoiser
+from idealobs.observers.learned.features import Features, features_for
+from idealobs.observers.learned.path_integral import PathIntegral
+from idealobs.observers.learned.simulated import TRAINING, VALIDATION, Simulated
+from idealobs.observers.learned.trained import Classifying, Part, Template, Trained, mean_ratio
+from idealobs.observers.linear.hotelling import Hotelling
+from idealobs.observers.sources import Simulation
+from idealobs.observers.statistics.roc import roc
+
+CURVE_CELLS, FEWEST_WATCHED = 2**19, 256  # that a denoiser rates for each point of the curve
+FEW_VALUES = 256  # a case with fewer is cheap, so the classifier gets more of them
+THOROUGH = 3  # the effort from which each node of the integral is seen in two views
+
+
+def learn_from_model(source: Simulation, effort: float) -> Trained:
+    cases, rng = Simulated(source, effort), stream(source.seed, "learned")
+    template = Template.of("the Hotelling template", Hotelling().fit(source))
+    denoising, lessons = linear_denoiser(cases, rng) or (None, None)
+    law = cases.raw.noise_law()
+    complete = denoising and law and law.gaussian and not cases.processed
+    features = None if complete else _features(source, cases, template, rng)
+
+    readers: dict[str, Callable] = {"linear": lambda data: template.ratios(data)[:, 0]}
+    readers |= {"features": features} if features else {}
+    readers |= {"cells": partial(denoising.cells, adjoint=cases.adjoint)} if denoising else {}
+    held = _read(cases, VALIDATION, cases.validating, readers, rng)
+    parts: list[Part] = [template]
+    truth, ratings, watched = held["truth"], [held["linear"]], slice(None)
+    if denoising:
+        cost = held["cells"][0].size * (4 if len(denoising.path.signals) > 1 else 1)
+        watched = slice(max(int(CURVE_CELLS * effort**0.5) // cost, FEWEST_WATCHED))
+    curve = [(0, roc(ratings[0][watched], truth[watched]).auc)]
+
+    def watch_classifier(seen: int, best: Classifier) -> None:
+        curve.append((seen, roc(best(held["features"][watched]), truth[watched]).auc))
+
+    def watch_denoiser(before: int, seen: int, best: PathIntegral) -> None:
+        rated = mean_ratio(best(held["cells"][watched]))
+        curve.append((before + seen, roc(rated, truth[watched]).auc))
+
+    if features:
+        pairs = cases.count * (4 if cases.size < FEW_VALUES else 1) // 2
+        found = _read(cases, TRAINING, pairs, {"features": features}, rng)
+        training, validation = (Examples(*map(d.get, Examples._fields)) for d in (found, held))  # type: ignore[arg-type]
+        linear = linear_classifier(training)
+        classifier = corrected(linear, training, validation, effort, rng, watch_classifier)
+        parts.append(Classifying(features, classifier))
+        ratings.append(classifier(validation.features))
+    if denoising and lessons:
+        path = lessons.learn(effort, partial(watch_denoiser, curve[-1][0]))
+        parts.append(
+            denoising._replace(path=(path := path._replace(views=1 + (effort >= THOROUGH))))
+        )
+        ratings.append(mean_ratio(path(held["cells"])))
+    blend = best_blend(table := np.transpose(ratings), truth, held["targets"])
+    seen = curve.pop()[0] if len(curve) > 1 else cases.count
+    curve.append((seen, roc(blend(table)[watched], truth[watched]).auc))
+    return Trained.of(source.shape, parts, blend, curve)
+
+
+def _read(
+    cases: Simulated, purpose: str, pairs: int, readers: dict, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """The cases in a random order. Only what the readers make of their data is kept."""
+    rows = [
+        {"truth": block.truth, "targets": block.targets}
+        | {name: read(block.data) for name, read in readers.items()}
+        for block in cases.blocks(purpose, pairs)
+    ]
+    order = rng.permutation(2 * pairs)
+    return {name: np.concatenate([row[name] for row in rows])[order] for name in rows[0]}
+
+
+def _features(
+    source: Simulation, cases: Simulated, template: Template, rng: np.random.Generator
+) -> Features:
+    sample = np.concatenate([data for _, data in cases.before_and_after(cases.sampled)])
+    moments = source.moments()
+    uncertainty = 0 if source.task.signal else 4 / moments.count
+    return features_for(sample, moments.signal, uncertainty, template.weights, rng)
