@@ -22,7 +22,7 @@ MOST_STEPS = 60
 PATCH = 32  # points a side
 
 
-def _seen_power(scan: Scan, frequency: np.ndarray) -> np.ndarray:
+def seen_power(scan: Scan, frequency: np.ndarray) -> np.ndarray:
     """The texture's power times the response of back-projection, MTF² / f."""
     blur = scan.fan.transfer(frequency, scan.fan.source_mm)
     return scan.patient.texture.power(frequency) * blur**2 / frequency
@@ -35,7 +35,7 @@ def across_lesion(
     if not len(lines.strength):
         return np.ones_like(stationary), np.zeros_like(stationary)
     frequency = cosine_frequencies(len(GRID), STEP)[:, None] / diameter_mm
-    power = np.repeat(_seen_power(scan, frequency), stationary.shape[1], 1)[:, None]
+    power = np.repeat(seen_power(scan, frequency), stationary.shape[1], 1)[:, None]
     root, profile = np.sqrt(power), lines.profile.reshape(*lines.profile.shape[:3], -1)
     fields = np.ascontiguousarray(profile[:, 1:, 1:])
     strength, hidden = (a.reshape(len(a), -1) for a in (lines.strength, lines.hidden))
@@ -67,7 +67,7 @@ def at_skin(
     shape = (PATCH, PATCH, len(lines.strength), len(sites))
     inside, lesion = (np.moveaxis(a, 0, -1)[:, :, None] for a in (body, lesion))
     root = np.sqrt(scan.patient.texture.power(frequency))
-    response = _seen_power(scan, frequency) / root**2 * lines.strength.mean(-1)
+    response = seen_power(scan, frequency) / root**2 * lines.strength.mean(-1)
     # Each field imitates a lesion of this amplitude.
     squared = lines.hidden.mean(-1) / (lines.strength.mean(-1) + 1e-300)
     signal = dctn(lesion, axes=(0, 1), norm="ortho") * steps * np.sqrt(squared)

@@ -29,7 +29,8 @@ class Lines(NamedTuple):
     with information `strength` (field, ...), and `overlap` (field, ...) with the contrast.
     `profile` (offset, 1 + field, 1 + field, ...) is the whole matrix at each offset of `GRID`, with
     the contrast first. A line is measured from both ends: `distance_mm` (end, ...) is the lesion's
-    from the source, and `share` (end, ...) that end's part of the information.
+    from the source, and `share` (end, ...) that end's part of the information. `turn`
+    (site, angle, field, field) has the turned fields as its columns.
     """
 
     own: np.ndarray
@@ -38,6 +39,7 @@ class Lines(NamedTuple):
     profile: np.ndarray
     distance_mm: np.ndarray
     share: np.ndarray
+    turn: np.ndarray
 
     @property
     def hidden(self) -> np.ndarray:
@@ -81,4 +83,4 @@ def lines_at(scan: Scan, sites: Sequence[LesionSite]) -> Lines:
     turned = (basis.mT @ shape @ basis).transpose(0, 3, 4, 1, 2)
     profile = np.tensordot(_TO_GRID, turned, 1) * size[:, None, None]
     strength = np.maximum(strength, 0).transpose(2, 0, 1)
-    return Lines(first[0], strength, first[1:], profile, distance_mm, centre / centre.sum(0))
+    return Lines(first[0], strength, first[1:], profile, distance_mm, centre / centre.sum(0), turn)

@@ -208,10 +208,12 @@ class Scan:
 
 class Scanner(NamedTuple):
     """The structure of a system that scans slices. `scan_of` takes a slice and its materials,
-    and `costs` a CTDI phantom's diameter in cm. `check_tube` raises if a limit is passed."""
+    and `costs` a CTDI phantom's diameter in cm. `tube_load` is the largest share of one of the
+    tube's limits that is needed, and `check_tube` raises if that is above 1."""
 
     scan_of: Callable[[PatientSlice, tuple[str, ...]], Scan]
     costs: Callable[[int], list[dict[str, float]]]
+    tube_load: Callable[[], float]
     check_tube: Callable[[], None]
 
     declared_by = "scanner"  # type: ignore[misc]

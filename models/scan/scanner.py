@@ -1,6 +1,7 @@
 """A CT scanner, as a PyMC model and as the plain arrays of one patient's scan."""
 
 import re
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -191,7 +192,7 @@ class CtScan(StagedSystem, ScanSettings):
         """None for a subclass with a graph of its own, which the arrays would not follow."""
         if any(getattr(type(self), name) is not getattr(CtScan, name) for name in GRAPH):
             return None
-        return Scanner(self.scan_of, self.costs, self.check_tube)
+        return Scanner(self.scan_of, self.costs, lambda: self.tube_load, self.check_tube)
 
     def scan_of(self, patient: PatientSlice, materials: tuple[str, ...]) -> Scan:
         """The scan of one slice, whose maps are of these materials."""
@@ -222,7 +223,9 @@ class CtScan(StagedSystem, ScanSettings):
 
     def costs(self, phantom_cm: int) -> list[dict[str, float]]:
         """A row for each exposure. An amount that cannot be known is NaN."""
-        ctdi, seconds = self.ctdi_mgy_per_mas(phantom_cm), self.dwell_ms * self.shape[0] / 1000
+        ctdi, seconds = np.full(len(self.mas), np.nan), self.dwell_ms * self.shape[0] / 1000
+        with suppress(ValueError):  # the phantom does not fit in a small scanner
+            ctdi = self.ctdi_mgy_per_mas(phantom_cm)
         return [
             {"mean_energy_kev": beam.mean_energy_kev, "photons": beam.photons.sum()}
             | {"mas": mas, "ma": mas / seconds, "ctdi_vol_mgy": mas * per_mas}

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from dense_scans import on_points, on_rings
+from scans import ALUMINIUM, reduced, sites_and_scan, small_task
+
+from idealobs.inference.scan.fourier import locally_fourier
+from idealobs.inference.scan.full import full_solve
+from idealobs.models import CtScan, Exposure
+from idealobs.observers.scan.detectability import ideal_detectability
+
+
+def spectra(kind, photons):
+    low, high = ({"kvp": kvp, "filters_mm": ALUMINIUM, "photons": photons} for kvp in (80, 120))
+    return {
+        "single": [Exposure(**high)],
+        "dual": [Exposure(**low), Exposure(**high | {"filters_mm": {"Sn": 0.3}})],
+        "bins": [Exposure(**high, thresholds_kev=[20, 45, 70])],
+    }[kind]
+
+
+def problem(body_mm, lesion_mm, at_mm, adds, sd, correlation, scale_mm, **cylinder):
+    """A task, and the same as the dense solves take it."""
+    sd_mg_ml, adds_mg_ml = (dict(zip(("water", "iodine"), v, strict=True)) for v in (sd, adds))
+    texture = {"sd_mg_ml": sd_mg_ml, "correlation": correlation, "scale_mm": scale_mm}
+    lesion = {"diameter_mm": lesion_mm, "at_mm": at_mm, "adds_mg_ml": adds_mg_ml}
+    task = small_task(lesion, diameter_mm=body_mm, texture=texture, **cylinder)
+    covariance = np.outer(sd, sd) * [[1, correlation], [correlation, 1]] / 1e6
+    return task, (np.divide(adds, 1000), covariance, scale_mm)
+
+
+def random_centred_case(rng):
+    body_mm, lesion_mm = rng.uniform(120, 420), np.exp(rng.uniform(np.log(2), np.log(25)))
+    sd = np.exp(rng.uniform(np.log([1, 0.02]), np.log([80, 1.5])))
+    adds, scale_mm = rng.normal(0, [8, 0.4]), np.exp(rng.uniform(0, np.log(40)))
+    task, dense = problem(
+        body_mm, lesion_mm, [0, 0], adds, sd, rng.uniform(-0.8, 0.8), scale_mm, grid_mm=2
+    )
+    scanner = CtScan(
+        exposures=spectra(rng.choice(["single", "dual", "bins"]), 10 ** rng.uniform(4, 6)),
+        views=int(rng.choice([720, 1152])),
+        channel_mm=rng.uniform(0.62, 0.9),
+    )
+    return task, scanner, on_rings(scanner, body_mm, lesion_mm, *dense)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_quick_route_is_within_its_error_of_a_dense_solve_on_rings(seed):
+    task, scanner, expected = random_centred_case(np.random.default_rng(seed))
+    sites, scan = sites_and_scan(task, scanner)
+    (d,), (error,), _ = locally_fourier(scan, sites)
+    assert abs(d - expected) <= error < 0.1 * d
+
+
+@pytest.mark.parametrize(
+    ("kind", "acquisition", "views"), [("bins", "every-view", 17), ("dual", "kv-switching", 30)]
+)
+def test_a_scan_of_few_views_gets_the_full_solve_which_is_right(kind, acquisition, views):
+    task, dense = problem(30, 5, [9, -5], (6, 0.5), (30, 0.4), 0.3, 6, grid_mm=0.25)
+    settings = {"views": views, "channels": 26, "channel_mm": 1.3, "source_to_isocentre_mm": 80}
+    scanner = reduced(exposures=spectra(kind, 2e5), acquisition=acquisition, **settings)
+    sites, scan = sites_and_scan(task, scanner)
+    found = ideal_detectability(scan, sites)
+    assert found.method == ("conjugate gradients",)
+    assert found.d[0] == pytest.approx(on_points(scanner, 30, 5, [9, -5], *dense), rel=0.01)
+    known = full_solve(scan.with_texture(0), sites, 0.001).d[0]
+    assert known == pytest.approx(
+        on_points(scanner, 30, 5, [9, -5], dense[0], 0 * dense[1], 1), rel=0.003
+    )
+
+
+def test_sites_solved_together_are_as_they_are_alone():
+    lesion = {"at_mm": [[0, 0], [30, 10], [-20, -25]]}
+    task = small_task(
+        lesion, diameter_mm=[100, 80], texture={"sd_mg_ml": {"water": 20}, "scale_mm": 5}
+    )
+    sites, scan = sites_and_scan(task, reduced(views=40))
+    for route in locally_fourier, lambda *given: full_solve(*given, 1e-4):
+        alone = [route(scan, [site]).d[0] for site in sites]
+        assert route(scan, sites).d == pytest.approx(alone, rel=1e-3)
+
+
+def test_a_lesion_of_no_contrast_has_no_detectability():
+    texture = {"sd_mg_ml": {"water": 20}, "scale_mm": 5}
+    task = small_task({"adds_mg_ml": {"water": 0}}, diameter_mm=100, texture=texture)
+    sites, scan = sites_and_scan(task, reduced(views=40))
+    assert ideal_detectability(scan, sites).d[0] == full_solve(scan, sites, 0.01).d[0] == 0
