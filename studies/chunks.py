@@ -63,6 +63,20 @@ class Work:
         alone = study.changed(task=task, systems=systems, dose=None, observers=observers)
         return Work(alone, self.pairs, self.purpose, self.trained)
 
+    @property
+    def sent(self) -> Study:
+        """What goes to a worker, and may hold a user's code."""
+        task = self.study.task
+        if any(part.resolved() is not part for part in (task.background, task.h1)):
+            raise ValueError(
+                "this subclass of a fitted population would take its patients' data to the "
+                "workers; run it without them, or give it a `resolved` method that returns its fit"
+            )
+        return self.study
+
+    def rater(self) -> "Rater":
+        return Rater(self)
+
     @cached_property
     def key(self) -> str | None:
         """What its chunks are filed under. None if they could not be shown to be its own later."""

@@ -5,7 +5,7 @@ import os
 import pickle
 import sys
 import sysconfig
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 from functools import lru_cache, partial
@@ -23,7 +23,7 @@ from idealobs.models._core.parameters import Entry
 from idealobs.models._core.parts import has_own_code, is_ours, own_parts
 from idealobs.models._core.threads import using_cores
 from idealobs.models.custom.functions import Code
-from idealobs.studies.chunks import Chunk, Rater, Span, Work
+from idealobs.studies.chunks import Chunk, Span, Work
 from idealobs.studies.fingerprints import package_version
 
 QUEUED_PER_THREAD = 2
@@ -87,16 +87,10 @@ def _do(wanted: str, do: Any, payload: bytes) -> Any:
 
 def _payload(work: Work) -> bytes:
     """Workers reuse what they made of an equal payload, so one with a user's code equals none."""
-    task = work.study.task
-    if any(part.resolved() is not part for part in (task.background, task.h1)):
-        raise ValueError(
-            "this subclass of a fitted population would take its patients' data to the workers; "
-            "run it without them, or give it a `resolved` method that returns its fit"
-        )
-    if not has_own_code(work.study):
+    if not has_own_code(sent := work.sent):
         return cloudpickle.dumps((work, None))
     with ExitStack() as stack, suppress(pickle.PicklingError, TypeError):
-        for module in _own_modules(work.study):  # a worker's own import may predate an edit
+        for module in _own_modules(sent):  # a worker's own import may predate an edit
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         return cloudpickle.dumps((work, uuid4()))
@@ -132,5 +126,5 @@ def _rate(wanted: str, payload: bytes, span: Span) -> Chunk:
 
 
 @lru_cache(4)
-def _rater(payload: bytes) -> Rater:
-    return Rater(pickle.loads(payload)[0])
+def _rater(payload: bytes) -> Callable[[Span], Chunk]:
+    return pickle.loads(payload)[0].rater()

@@ -17,7 +17,13 @@ from idealobs.models.xray._cache import physics_edition
 if TYPE_CHECKING:
     from idealobs.studies.study import Study
 
-SOURCES = "models/**/*.py", "inference/**/*.py", "observers/**/*.py", "studies/*.py"
+SOURCES = (
+    "models/**/*.py",
+    "inference/**/*.py",
+    "observers/**/*.py",
+    "studies/*.py",
+    "studies/scan/*.py",
+)
 LIBRARIES = "numpy", "scipy", "pymc", "pytensor", "jax", "numba", "scikit-learn", "optax", "flowjax"
 
 
@@ -33,7 +39,7 @@ def package_version() -> str:
 
 
 @cache
-def _versions() -> list[str]:
+def software_versions() -> list[str]:
     return [package_version(), physics_edition(), *map(version, LIBRARIES)]
 
 
@@ -63,7 +69,7 @@ def fingerprint(study: Any, memo: Memo | None = None) -> str:
     if not all(marks):
         marks += [getattr(part, "code_digest", "") for part in own] + _glimpse(study)
     stated = described(_settings(study), memo)
-    return digest(_versions(), stated, study.task.signal is None, marks)
+    return digest(software_versions(), stated, study.task.signal is None, marks)
 
 
 def _glimpse(study: "Study") -> list[str]:

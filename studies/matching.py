@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +56,11 @@ def matching_dose(study: Study, system: str, target: str, client: Any = None) ->
     for name in system, target:
         if name not in study.systems:
             raise unknown("system", name, study.systems)
+    if study.scanned:
+        from idealobs.studies.scan.matching import matching_scan_dose
+
+        study.check()
+        return matching_scan_dose(study, system, target, runner(client))
     if study.cases < FEWEST_CASES:
         raise ValueError(f"matching a dose needs at least {FEWEST_CASES} cases in each class")
     study.check()
@@ -120,25 +126,34 @@ def _strengths(log_lr: np.ndarray) -> np.ndarray:
     return np.log(ndtri(np.clip(aucs, 0.5 + 1e-12, 1 - 1e-15)))
 
 
-def _match(goal: np.ndarray, own: np.ndarray, system: System, rate: Rate, within: float) -> Match:
-    """By secants in log dose, from the log LRs of the target and of the system at its own dose."""
-    aim, widest = _strengths(goal), np.log(WIDEST_FACTOR)
-    leads, last, slope = {0.0: _strengths(own) - aim}, 0.0, USUAL_SLOPE
+def dose_root(lead: Callable[[float], float], within: float) -> tuple[float, float, float]:
+    """By secants: the log dose at which a `lead` in log d′ is 0, its slope, and the last one tried.
+
+    The root is infinite if it lies beyond the widest factor.
+    """
+    leads, last, slope, widest = {0.0: lead(0.0)}, 0.0, USUAL_SLOPE, np.log(WIDEST_FACTOR)
     while True:
-        low = max((x for x in leads if leads[x][0] < 0), default=-np.inf)
-        high = min((x for x in leads if leads[x][0] >= 0), default=np.inf)
+        low = max((x for x in leads if leads[x] < 0), default=-np.inf)
+        high = min((x for x in leads if leads[x] >= 0), default=np.inf)
         if low >= widest or high <= -widest:
-            return Match(*[np.inf if low > 0 else 0.0] * 3)
+            return np.inf if low > 0 else -np.inf, slope, last
         if others := [x for x in leads if abs(x - last) >= SLOPE_STEP / 2]:
             near = min(others, key=lambda x: abs(x - last))
-            slope = max((leads[last][0] - leads[near][0]) / (last - near), 1e-9)
-        root = last - leads[last][0] / slope
+            slope = max((leads[last] - leads[near]) / (last - near), 1e-9)
+        root = last - leads[last] / slope
         if np.isfinite(high - low) and not low <= root <= high:
             root = (low + high) / 2
         if others and (abs(root - last) < within or high - low < within):
-            break
+            return root, slope, last
         step = root - last if others else np.copysign(max(abs(root), SLOPE_STEP), root)
         last = float(np.clip(last + np.clip(step, -3, 3), -widest, widest))
-        leads[last] = _strengths(rate(system.at_dose(np.exp(last)))) - aim
-    reach = 2.09 * leads[last][1:].std(ddof=1) / np.sqrt(GROUPS) / slope  # Student's t
-    return Match(*map(float, np.exp(root + min(reach, 50) * np.array([0, -1, 1]))))
+        leads[last] = lead(last)
+
+
+def _match(goal: np.ndarray, own: np.ndarray, system: System, rate: Rate, within: float) -> Match:
+    """From the log LRs of the target, and of the system at its own dose."""
+    aim = _strengths(goal)
+    leads = cache(lambda x: _strengths(rate(system.at_dose(np.exp(x))) if x else own) - aim)
+    root, slope, last = dose_root(lambda x: leads(x)[0], within)
+    reach = 2.09 * leads(last)[1:].std(ddof=1) / np.sqrt(GROUPS) / slope  # Student's t
+    return Match(*map(float, np.exp(root + np.fmin(reach, 50) * np.array([0, -1, 1]))))

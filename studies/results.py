@@ -26,7 +26,8 @@ def run_study(study: Study, client: Any = None) -> xr.DataTree:
     """Every observer's `log_lr` and `error` along (result, reader, case), and the `truth`.
 
     A result is one system and observer: `results.to_dataset().sel(system="80+120")`. A reader is
-    one repeat of a random method.
+    one repeat of a random method. A study of scans has `detectability` and `error` along (result,
+    site) instead.
 
     Parameters
     ----------
@@ -36,6 +37,10 @@ def run_study(study: Study, client: Any = None) -> xr.DataTree:
         A Dask `Client` whose workers rate the cases, or a `Runner`. By default, this process does.
     """
     study.check()
+    if study.scanned:
+        from idealobs.studies.scan.results import run_scans
+
+        return run_scans(study, runner(client))
     on, own = runner(client), 1 / (1 + study.task.refit_count)
     asked = study
 
@@ -82,22 +87,29 @@ def observer_notes(study: Study) -> list[str]:
     """What the report says of the observers, so that it needs none of their code."""
     lines = [f"The observer “{name}” {own.about}" for name, own in study.chosen.items()]
     for system, name in study.pairs:
-        method = fitting_method(study.chosen[name], study.task, study.imaging.get(system))
+        method = None
+        if not study.scanned:
+            method = fitting_method(study.chosen[name], study.task, study.imaging.get(system))
         notes = study.chosen[name].note, method and method.note
         lines += [f"Here “{name}” {note}" for note in notes if note]
     return list(dict.fromkeys(lines + [own.account() for own in study.task.finite]))
 
 
+def stamp(study: Study) -> dict[str, Any]:
+    """The attributes that say what made some results."""
+    raw = (before_processing(system) or system for system in study.imaging.values())
+    return {
+        "format_version": FORMAT_VERSION,
+        "idealobs_version": version("idealobs"),
+        "name": study.name,
+        "has_ideal": int(all(fitting_method("ideal", study.task, s) for s in raw)),
+        "fingerprint": study.fingerprint,
+        "observer_notes": json.dumps(observer_notes(study)),
+        "study": json.dumps(study.statement()),
+        "resolved_study": json.dumps(study.statement(resolved=True)),
+    }
+
+
 def stamped(ratings: xr.Dataset, study: Study) -> xr.Dataset:
     truth = np.repeat(np.array([0, 1], np.int8), study.cases)
-    raw = (before_processing(system) or system for system in study.imaging.values())
-    return ratings.assign(truth=("case", truth)).assign_attrs(
-        format_version=FORMAT_VERSION,
-        idealobs_version=version("idealobs"),
-        name=study.name,
-        has_ideal=int(all(fitting_method("ideal", study.task, s) for s in raw)),
-        fingerprint=study.fingerprint,
-        observer_notes=json.dumps(observer_notes(study)),
-        study=json.dumps(study.statement()),
-        resolved_study=json.dumps(study.statement(resolved=True)),
-    )
+    return ratings.assign(truth=("case", truth)).assign_attrs(stamp(study))

@@ -10,11 +10,11 @@ import numpy as np
 import xarray as xr
 
 from idealobs.models._core.parts import Memo, described, renewed
-from idealobs.studies.chunks import Chunk, Rater, Ratings, Span, Work
+from idealobs.studies.chunks import Chunk, Ratings, Span, Work
 from idealobs.studies.study import Pair, Study
 from idealobs.studies.training import train_all
 
-type Job = tuple[Work, Span]
+type Job = tuple[Any, Span]  # a `Work`, or anything with its `key`, `portable`, `sent` and `rater`
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Runner:
         jobs = [(part, span) for part in numbers for span in part.spans]
         collected: dict[int, Ratings] = {}
         self.progress(0)
-        with closing(self._chunks(jobs)) as chunks:
+        with closing(self.chunks(jobs)) as chunks:
             for done, ((part, span), chunk) in enumerate(chunks, 1):
                 if (number := numbers[part]) not in collected:
                     collected[number] = Ratings(works[number])
@@ -61,7 +61,8 @@ class Runner:
                 if not collected[number].missing:
                     yield number, collected.pop(number).dataset()
 
-    def _chunks(self, jobs: list[Job]) -> Any:
+    def chunks(self, jobs: list[Job]) -> Any:
+        """Each job with its chunk, in any order."""
         waiting = []
         for job in jobs:
             if (chunk := self._load(job)) is None:
@@ -105,7 +106,7 @@ def _here(jobs: list[Job]) -> Any:
     for work, span in jobs:
         if rater is None or work is not current:
             rater = None  # its memory is free before the next is prepared
-            current, rater = work, Rater(work.portable)
+            current, rater = work, work.portable.rater()
         yield (work, span), rater(span)
 
 

@@ -17,6 +17,7 @@ from idealobs.studies.errors import place
 from idealobs.studies.fingerprints import code_marks, digest
 from idealobs.studies.results import run_study
 from idealobs.studies.runner import Runner, runner
+from idealobs.studies.scan.variations import quick_merit
 from idealobs.studies.study import Study
 from idealobs.studies.sweep import check_name
 
@@ -35,7 +36,7 @@ class Range(NamedTuple):
 
 
 class _Trial(NamedTuple):
-    auc: float
+    merit: float  # an area, or a scan's d′
     load: float  # the largest fraction of the tube's limit; NaN if the system is impossible
 
 
@@ -45,7 +46,8 @@ class Search:
 
     The numbers must change one system and nothing else. A quasi-random scan picks where SciPy's
     COBYQA starts. Every trial has the same random numbers and is judged by `expected_auc`, so the
-    objective is smooth. If the task has a goal, that is its LROC or EROC area.
+    objective is smooth. If the task has a goal, that is its LROC or EROC area. A scanner is judged
+    by its d′, from the quick route.
 
     Parameters
     ----------
@@ -53,10 +55,13 @@ class Search:
         The function that gives the study at a point, as `build(**point)`.
     ranges
         Each number's (start, low, high), by name, in the unit that `build` takes.
+    worst_size
+        For scans: whether d′ is that of the worst class of patient size, and not the population's.
     """
 
     build: Callable[..., Study]
     ranges: Mapping[str, tuple[float, float, float]]
+    worst_size: bool = False
 
     def __post_init__(self) -> None:
         if not 0 < len(self.ranges) <= MAX_NUMBERS:
@@ -101,7 +106,7 @@ class Search:
     def fingerprint(self) -> str:
         ends = {name: list(map(float, values)) for name, values in self.ranges.items()}
         nudged = [described(study.systems[self.system]) for study in self.nudged.values()]
-        return digest(self.first.fingerprint, self.system, nudged, ends)
+        return digest(self.first.fingerprint, self.system, nudged, ends, self.worst_size)
 
     def comparison(self, best: Mapping[str, float]) -> Study:
         """The study of two systems, `start` and `best`."""
@@ -114,24 +119,30 @@ class Search:
         has each number's `start`, `best` and whether that is `on_bound`, and every trial."""
         self.first.changed(observers=["ideal"]).check()
         self.first.check()
+        if self.worst_size and not self.first.scanned:
+            raise ValueError("only a study of scans has a worst patient size")
         trials = self._trials(runner(client).part(0, 0.9))
         best = max((point for point in trials if trials[point].load <= 1), key=trials.__getitem__)
         results = run_study(
             self.comparison(dict(zip(self.ranges, best, strict=True))), runner(client).part(0.9, 1)
         )
         start, low, high = np.array(list(self.ranges.values()), float).T
-        auc, load = np.array(list(trials.values())).T
+        merit, load = np.array(list(trials.values())).T
         columns = {"start": start, "low": low, "high": high, "best": np.array(best)}
         columns["on_bound"] = np.minimum(best - low, high - best) <= NEAR * (high - low)
+        measure = "detectability" if self.first.scanned else "auc"
         results["search"] = xr.Dataset(
             {name: ("number", values) for name, values in columns.items()}
             | {"tried": (("trial", "number"), list(trials))}
             | {
-                "trial_auc": ("trial", np.where(np.isnan(load), np.nan, auc)),
+                f"trial_{measure}": ("trial", np.where(np.isnan(load), np.nan, merit)),
                 "allowed": ("trial", load <= 1),
             },
             {"number": list(self.ranges)},
-            {"at_tube_limit": int(trials[best].load > 1 - NEAR)},
+            {
+                "at_tube_limit": int(trials[best].load > 1 - NEAR),
+                "worst_size": int(self.worst_size),
+            },
         )
         results.attrs["fingerprint"] = self.fingerprint
         return results
@@ -155,7 +166,7 @@ class Search:
         units = [(start - low) / (high - low), *scan]
         allowed = [unit for unit in units if trial(unit).load <= 1] or units
         minimize(
-            lambda unit: 100 * np.log(max(1 - trial(unit).auc, 1e-15)),
+            lambda unit: self._loss(trial(unit).merit),
             max(allowed, key=trial),
             method="COBYQA",
             bounds=[(0, 1)] * len(start),
@@ -168,21 +179,26 @@ class Search:
         )
         return trials
 
+    def _loss(self, merit: float) -> float:
+        if self.first.scanned:
+            return -100 * np.log(max(merit, 1e-9))
+        return 100 * np.log(max(1 - merit, 1e-15))
+
     def _try(self, point: np.ndarray, on: Runner) -> _Trial:
         name = self.system
         try:
             study = self.build(**dict(zip(self.ranges, point.tolist(), strict=True)))
         except ValueError:  # such as thresholds that have crossed
-            return _Trial(0 if self.first.task.goal else 0.5, np.nan)
+            return _Trial(0 if self.first.task.goal or self.first.scanned else 0.5, np.nan)
+        if study.scanned:
+            return _Trial(quick_merit(study, name, self.worst_size, on), study.tube_load(name))
         system, cases = study.imaging[name], min(study.cases, CASES)
         alone = self.first.changed(
             systems={name: system.smoothed()}, dose=None, cases=cases, readers=1
         )
         rated = on.rate(alone, [(name, "ideal")], "search")
         ratings = (rated[k].values.ravel() for k in ("log_lr", "joint_rating") if k in rated)
-        return _Trial(
-            expected_auc(*ratings), study.dose.tube_load(system).max() if study.dose else 0
-        )
+        return _Trial(expected_auc(*ratings), study.tube_load(name))
 
 
 def _outline(study: Study) -> tuple[Any, dict[str, Any]]:

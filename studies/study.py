@@ -12,7 +12,9 @@ from pydantic import Field, InstanceOf, PositiveFloat, field_validator, model_va
 from idealobs.models._core.jax_cache import keep_compiled_code
 from idealobs.models._core.parameters import Entry
 from idealobs.models._core.parts import class_path, described, is_ours, own_parts
+from idealobs.models.patients.slices import SliceSites, slice_sites
 from idealobs.models.processing.system import before_processing
+from idealobs.models.scan.scan import Scanner
 from idealobs.models.simulation import MAX_CASES
 from idealobs.models.systems.base import System
 from idealobs.models.systems.structures import OneRay
@@ -40,6 +42,7 @@ from idealobs.studies.processing import with_raw_systems
 
 MAX_SYSTEMS = 100
 MAX_READERS = 20
+MAX_SITES = 10_000
 MAX_IMAGES = 1_000_000
 USUAL_CASES = 10_000
 SETTINGS = ("cases", "auc_se", "readers", "seed", "observers", "tolerance")
@@ -80,7 +83,8 @@ class Study(Entry):
     observer
         Observers with settings of their own, under the names that `observers` gives them.
     tolerance
-        The error in log LR that is allowed, in place of each method's default.
+        The error in log LR that is allowed, in place of each method's default. For scans it is the
+        share of d′ that is allowed, 0.02 by default.
     dose
         A budget, all of which every system spends.
     channels
@@ -164,6 +168,13 @@ class Study(Entry):
         """Those of the systems that send X-rays along one ray."""
         return {name: ray for name, s in self.imaging.items() if (ray := s.structure(OneRay))}
 
+    @cached_property
+    def scanned(self) -> SliceSites | None:
+        """The task's slices and sites, if every system is a scanner. Such a study simulates no
+        cases: its observers give d′ at each site."""
+        scanners = [system.structure(Scanner) for system in self.imaging.values()]
+        return slice_sites(self.task) if scanners and all(scanners) else None
+
     @property
     def has_ideal(self) -> bool:
         """Whether every system has an exact ideal observer."""
@@ -172,6 +183,8 @@ class Study(Entry):
     @property
     def scores(self) -> int:
         """With `auc_se`, those of the fewest cases, since the run stops at the limit."""
+        if self.scanned:
+            return len(self.scanned.sites) * len(self.pairs)
         return 2 * (2 if self.auc_se else self.cases) * self.readers * len(self.pairs)
 
     def most_cases(self, points: int = 1) -> int:
@@ -211,6 +224,12 @@ class Study(Entry):
     def chosen(self) -> dict[str, Observer]:
         return {name: self.observer_for(name) for name in self.observers}
 
+    def tube_load(self, system: str) -> float:
+        """The largest share of one of the tube's limits that a system needs."""
+        scanner = (imaging := self.imaging[system]).structure(Scanner)
+        budget = self.dose.tube_load(imaging).max() if self.dose else 0
+        return max(budget, scanner.tube_load() if scanner else 0)
+
     def source(self, system: str) -> Simulation:
         """What an observer of that system may know. The name "" stands for none."""
         return Simulation(self.task, self.imaging.get(system), self.seed)
@@ -225,7 +244,9 @@ class Study(Entry):
 
     def check(self) -> None:
         """Refuse, before any work, an observer that cannot do the task or an overloaded tube."""
-        for system, name in self.pairs:
+        if self.scanned:
+            self._check_scans(self.scanned)
+        for system, name in () if self.scanned else self.pairs:
             observer, source = self.chosen[name], self.source(system)
             choose_method(observer, self.task, source.system)
             observer.check(source)
@@ -235,6 +256,23 @@ class Study(Entry):
             if self.dose:
                 with place(f"system {name!r}"):
                     self.dose.check(before_processing(imaging) or imaging)
+
+    def _check_scans(self, whole: SliceSites) -> None:
+        for name, observer in self.chosen.items():
+            if not hasattr(observer, "at_sites"):
+                able = (k for k in entries("observer") if hasattr(observer_class(k), "at_sites"))
+                raise ValueError(
+                    f"the observer {name!r} gives no d′ in a scan. These do: {', '.join(able)}"
+                )
+        if len(whole.sites) > MAX_SITES:
+            raise ValueError(
+                f"the lesion has {len(whole.sites):,} sites; the limit is {MAX_SITES:,}"
+            )
+        if not any(site.contrast.any() for site in whole.sites):
+            raise ValueError("the lesion is the same under both hypotheses, so nothing shows it")
+        for name, system in self.imaging.items():
+            with place(f"system {name!r}"):
+                system.structure(Scanner).check_tube()  # type: ignore[union-attr]
 
     def statement(self, resolved: bool = False, folder: Path | None = None) -> dict[str, Any]:
         """The study in a study file's layout, with files' contents in place of their names.

@@ -12,6 +12,7 @@ from idealobs.observers.base import BACKGROUND, OBJECTS
 from idealobs.observers.statistics.calibration import calibration_slope
 from idealobs.observers.statistics.roc import detectability, roc
 from idealobs.studies.areas import Area, Comparison
+from idealobs.studies.scan.summary import scan_differences, summarise_scans
 
 COLUMNS = (
     *("system", "observer", "auc", "auc_se", "auc_variance", "auc_low", "auc_high"),
@@ -20,6 +21,11 @@ COLUMNS = (
     *("method", "tolerance", "median_error", "max_error", "over_tolerance", "auc_shift_bound"),
 )
 AREA_COLUMNS = ("", "_se", "_low", "_high", "_counted", "_counted_se", "_basis")
+
+
+def of_scans(results: xr.DataTree) -> bool:
+    """Whether they are d′ at sites, and not ratings of cases."""
+    return "site" in results.dims and "log_lr" not in results
 
 
 def swept(results: xr.DataTree) -> list[str]:
@@ -40,6 +46,8 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
     results
         What `run_study` or `read_results` gave.
     """
+    if of_scans(results):
+        return summarise_scans(results)
     data, axes, rows = results.to_dataset(), swept(results), []
     truth, log_lrs, errors = (data[name].values for name in ("truth", "log_lr", "error"))
     labels = {k: data[k].values for k in ("system", "observer", "sees", "method")}
@@ -103,7 +111,7 @@ def differences(results: xr.DataTree, observer: str = "ideal") -> pd.DataFrame:
     Its `basis` is the ratios if both areas come from them, and otherwise DeLong's counts. With
     several readers it is Obuchowski and Rockette's, and `z` is then Student's t.
     `low` and `high` bound the difference's 95% interval. `p_holm` is corrected for the number of
-    pairs by Holm's method.
+    pairs by Holm's method. Scanners are compared by the `ratio` of their d′ instead.
 
     Parameters
     ----------
@@ -112,6 +120,8 @@ def differences(results: xr.DataTree, observer: str = "ideal") -> pd.DataFrame:
     observer
         The name of the observer.
     """
+    if of_scans(results):
+        return scan_differences(results, observer)
     data = results.to_dataset()
     return _tests(data, "system", combinations(np.flatnonzero(data["observer"] == observer), 2))
 
@@ -130,6 +140,8 @@ def observer_differences(
     observer
         The name of that one observer.
     """
+    if of_scans(results):
+        raise ValueError("the observers of a scan are not tested against each other")
     data = results.to_dataset()
     own, named = data["system"].values == system, data["observer"].values == observer
     pairs = [(a, b) for a in np.flatnonzero(own & named) for b in np.flatnonzero(own & ~named)]

@@ -19,6 +19,7 @@ from idealobs.studies.precision import to_precision
 from idealobs.studies.refits import Watched, exact_rows, refit_aucs
 from idealobs.studies.results import CHAINS, descriptions, stamped, with_bounds
 from idealobs.studies.runner import Runner, runner
+from idealobs.studies.scan.results import sweep_scans
 from idealobs.studies.study import MAX_SCORES, Pair, Study
 from idealobs.studies.summary import COLUMNS, auc_columns
 
@@ -103,6 +104,11 @@ class Sweep:
         """`run_study`'s variables with a dimension for each axis, and `auc`, `auc_se`, `auc_low`
         and `auc_high`. A point that cannot be run has NaN, and its reason in `refused`."""
         first, on = self.first, runner(client)
+        if first.scanned:
+            axes = {name: list(values) for name, values in self.axes.items()}
+            results: Any = sweep_scans(self.studies, axes, on)
+            results.attrs["fingerprint"] = self.fingerprint
+            return results
         points = len(self.studies)
         own = points / (first.task.refit_count + points)
         if first.auc_se:

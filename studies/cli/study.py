@@ -65,13 +65,19 @@ def optimize(
     overwrite: Overwrite = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    worst_size: Annotated[
+        bool, typer.Option("--worst-size", help="For scans: serve the worst patient size.")
+    ] = False,
 ) -> None:
     """Find the best system for the ideal observer. Writes best.toml, and what `run` writes."""
     with _runner(workers, scheduler) as on:
         from idealobs.studies import StudyFile, run_into
 
         outcome = run_into(
-            StudyFile(source, cases=cases, auc_se=auc_se, seed=seed).search(), out, overwrite, on
+            StudyFile(source, cases=cases, auc_se=auc_se, seed=seed).search(worst_size),
+            out,
+            overwrite,
+            on,
         )
     _show(*outcome)
 
@@ -102,17 +108,23 @@ def _runner(workers: int | None, scheduler: str | None) -> Iterator[Any]:
 
 def _show(folder: Path, findings: Any, reused: bool) -> None:
     from idealobs.studies.files.folder import REPORT
-    from idealobs.studies.report.design_tables import design_cautions, search_table
-    from idealobs.studies.report.lead import dose_to_match
-    from idealobs.studies.report.processing import processing_lines, processing_table
-    from idealobs.studies.report.tables import cautions, short_table
+    from idealobs.studies.report import design_tables, lead, processing, scan_tables, tables
+    from idealobs.studies.summary import of_scans
 
-    print_table(search_table(findings.group("search")))
-    print_table(short_table(findings.summary))
-    print_table(dose_to_match(findings))
-    print_table(processing_table(findings.results))
-    note(*cautions(findings.summary), *design_cautions(findings))
-    typer.echo("\n".join([findings.verdict, *processing_lines(findings.results)]))
+    print_table(design_tables.search_table(findings.group("search")))
+    if of_scans(findings.results):
+        print_table(scan_tables.result_table(findings.summary))
+        print_table(scan_tables.equal_dose_table(findings))
+        note(*findings.cautions)
+        lines = []
+    else:
+        print_table(tables.short_table(findings.summary))
+        print_table(lead.dose_to_match(findings))
+        print_table(processing.processing_table(findings.results))
+        note(*tables.cautions(findings.summary))
+        lines = processing.processing_lines(findings.results)
+    note(*design_tables.design_cautions(findings))
+    typer.echo("\n".join([findings.verdict, *lines]))
     note(f"{'These results were already there. ' * reused}Report: {folder / REPORT}")
 
 

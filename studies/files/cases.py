@@ -70,7 +70,7 @@ def score_file(
 
     def each_chunk[Result](work: Callable[[np.ndarray], Result], show: bool) -> list[Result]:
         """The first chunk is short, so that a file that is wrong throughout fails at once."""
-        results, starts = [], sorted({0, *range(FIRST_CASES, len(data), chunk)})
+        results, starts = [], sorted({0, *range(min(FIRST_CASES, chunk), len(data), chunk)})
         with place(path):
             for start, stop in pairwise([*starts, len(data)]):
                 try:
@@ -86,7 +86,7 @@ def score_file(
 
     each_chunk(lambda part: len(check(part)), show=False)
     rate = study.prepared(observer, source, trained=contents if trained else None)
-    if sees != OBJECTS:
+    if sees != OBJECTS and not study.scanned:  # a scan's observers make their own check
         rate = _only_if_possible(study, source, own, rate)
     parts = each_chunk(lambda part: rate(part).drop_dims("point", errors="ignore"), show=True)
     return xr.concat(parts, "case").drop_vars("log_density", errors="ignore")

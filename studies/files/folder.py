@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
@@ -25,13 +26,18 @@ from idealobs.studies.files.study_file import StudyFile, stored_study
 from idealobs.studies.fingerprints import unreadable_parts
 from idealobs.studies.results import run_study
 from idealobs.studies.runner import runner
+from idealobs.studies.scan.findings import findings_of
+from idealobs.studies.scan.summary import site_rows
 from idealobs.studies.search import Search
 from idealobs.studies.study import Study
+from idealobs.studies.summary import of_scans
 from idealobs.studies.sweep import Sweep
 from idealobs.studies.training import keep_trained
 from idealobs.studies.verdict import Findings
 
-SUMMARY, REPORT, BEST = "summary.csv", "report.html", "best.toml"
+SUMMARY, SITES, REPORT, BEST = "summary.csv", "sites.csv", "report.html", "best.toml"
+PAGE = "idealobs.studies.report.page:render_report"
+SCAN_PAGE = "idealobs.studies.report.scan_page:render_scan_report"
 UNFINISHED, LOCK = ".unfinished", ".lock"
 OTHER = "a different study, or of another version of the software"
 ADVICE = "choose another folder, or replace it with --overwrite"
@@ -51,8 +57,8 @@ def run_into(
     overwrite: bool = False,
     client: Any = None,
 ) -> Outcome:
-    """Write `results.nc`, `summary.csv`, `report.html` and a search's `best.toml`, unless the
-    folder already has them.
+    """Write `results.nc`, `summary.csv`, `report.html`, a scan's `sites.csv` and a search's
+    `best.toml`, unless the folder already has them.
 
     Chunks are saved as they finish, so the same call carries on after any interruption. Nothing is
     replaced until all the outputs are complete. A job that cannot be shown to be the one that made
@@ -73,10 +79,16 @@ def run_into(
     study.check()
     fingerprint, certain = job.fingerprint, _settled_by_fingerprint(job)
     folder = Path(folder or Path("results") / f"{study.name}-{fingerprint[:12]}")
-    outputs = [SUMMARY, REPORT, *[BEST] * isinstance(job, Search), RESULTS]
+    outputs = [
+        SUMMARY,
+        *[SITES] * bool(study.scanned),
+        REPORT,
+        *[BEST] * isinstance(job, Search),
+        RESULTS,
+    ]
     finished = partial(_finished, folder, fingerprint, outputs, overwrite, certain)
     if finished() and all((folder / name).exists() for name in outputs):
-        return Outcome(folder, Findings(read_results(folder)), True)
+        return Outcome(folder, findings_of(read_results(folder)), True)
 
     with _locked(folder):
         reused, work = finished(), folder / UNFINISHED  # again, now that no other run can change it
@@ -88,10 +100,10 @@ def run_into(
             results = read_results(folder)
         if isinstance(job, Search):
             study = job.comparison(results["search"]["best"].to_series().to_dict())
-        if study.auc_se:
+        if study.auc_se and not study.scanned:
             study = study.of_size(results.sizes["case"] // 2)
         outputs = [name for name in outputs if not (reused and (folder / name).exists())]
-        _write(findings := Findings(results), study, folder, outputs)
+        _write(findings := findings_of(results), study, folder, outputs)
         if computed:
             keep_trained(work, folder)
             (work / fingerprint).unlink()
@@ -136,7 +148,7 @@ def _confirm_or_set_aside(results: Any, folder: Path) -> bool:
             return True
     aside = next(path for k in count(1) if not (path := folder / f"earlier-{k}").exists())
     aside.mkdir()
-    for name in RESULTS, SUMMARY, REPORT, BEST:
+    for name in RESULTS, SUMMARY, SITES, REPORT, BEST:
         with suppress(FileNotFoundError):
             shutil.copy2(folder / name, aside)
     log.warning("These results differ from the folder's earlier ones, which are now in %s.", aside)
@@ -146,20 +158,21 @@ def _confirm_or_set_aside(results: Any, folder: Path) -> bool:
 def redraw(folder: Path | str) -> Findings:
     """Write `report.html` and `summary.csv` again, from `results.nc` alone. It runs no user's
     code."""
-    findings = Findings(read_results(folder := Path(folder)))
+    findings = findings_of(read_results(folder := Path(folder)))
     folder = folder if folder.is_dir() else folder.parent
+    sites = [SITES] * of_scans(findings.results)
     with _locked(folder):
-        _write(findings, stored_study(findings.results), folder, [SUMMARY, REPORT])
+        _write(findings, stored_study(findings.results), folder, [SUMMARY, *sites, REPORT])
     return findings
 
 
 def _write(findings: Findings, study: Any, folder: Path, outputs: list[str]) -> None:
-    from idealobs.studies.report.page import render_report
-
+    render: Any = resolve_name(SCAN_PAGE if of_scans(findings.results) else PAGE)
     writers: dict[str, Callable[[Path], object]] = {
         RESULTS: lambda path: write_results(findings.results, path),
         SUMMARY: lambda path: write_summary(findings.summary, path),
-        REPORT: lambda path: path.write_text(render_report(findings, study), "utf-8"),
+        SITES: lambda path: write_summary(site_rows(findings.results), path),
+        REPORT: lambda path: path.write_text(render(findings, study), "utf-8"),
         BEST: lambda path: write_best(study, path),
     }
     drafts = {name: folder / f".{name}.part" for name in outputs}

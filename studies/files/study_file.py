@@ -92,11 +92,11 @@ class StudyFile:
             sweep.first  # noqa: B018 (a sweep with no possible point fails here)
         return sweep
 
-    def search(self) -> Search:
+    def search(self, worst_size: bool = False) -> Search:
         self.study()
         with place(self.source):
             ranges: Any = {k: (v.start, v.low, v.high) for k, v in self.varied.items()}
-            search = Search(self._at, ranges)
+            search = Search(self._at, ranges, worst_size)
             search.system  # noqa: B018 (numbers outside one system fail here)
         return search
 

@@ -19,8 +19,13 @@ def _scale(values: np.ndarray) -> str:
     return "log" if wide and np.median(values) < values.mean() / 1.5 else "linear"
 
 
-def sweep_pictures(results: xr.Dataset, names: list[str]) -> Iterator[Picture]:
-    """Curves and maps through each result's best point."""
+def sweep_pictures(
+    results: xr.Dataset,
+    names: list[str],
+    measure: str = "AUC",
+    shared_by_all: str = "random numbers",
+) -> Iterator[Picture]:
+    """Curves and maps through each result's best point. `auc` holds the `measure`."""
     grid = results[["auc", "auc_low", "auc_high"]].sortby(names)
     rows = range(min(results.sizes["result"], MAX_PANELS))
     peaks = [grid["auc"][row].argmax(names) for row in rows]
@@ -36,13 +41,13 @@ def sweep_pictures(results: xr.Dataset, names: list[str]) -> Iterator[Picture]:
             lines += panel.plot(cut[name], cut["auc"], "o-", markersize=2.5, linewidth=1.2)
             band = cut[name], cut["auc_low"], cut["auc_high"]
             panel.fill_between(*band, color=lines[-1].get_color(), alpha=0.18, linewidth=0)
-        panel.set(xlabel=with_unit(name), ylabel="AUC", xscale=_scale(grid[name].values))
+        panel.set(xlabel=with_unit(name), ylabel=measure, xscale=_scale(grid[name].values))
         panel.xaxis.set_major_formatter("{x:g}")
         panel.tick_params(which="minor", labelbottom=False)
     labels = [result_name(results, row) for row in rows]
     figure.legend(lines, labels, frameon=False, loc="outside lower center", ncols=3)
     caption = (
-        "Bands are 95% intervals. All points share their random numbers, so a curve's shape is "
+        f"Bands are 95% intervals. All points share their {shared_by_all}, so a curve's shape is "
         "known much better than its height."
     )
     held = " The other numbers are held where that result is highest."
@@ -64,7 +69,7 @@ def sweep_pictures(results: xr.Dataset, names: list[str]) -> Iterator[Picture]:
     for left, right, (row, (x, y)) in zip(axes[::2], axes[1::2], maps, strict=True):
         cut = through(row, x, y).transpose(y, x)
         reach = (cut["auc_high"] - cut["auc_low"]) / 2
-        for panel, values, label in (left, cut["auc"], "AUC"), (right, reach, "± (95% interval)"):
+        for panel, values, label in (left, cut["auc"], measure), (right, reach, "± (95% interval)"):
             colours = "viridis" if panel is left else "copper_r"
             figure.colorbar(
                 panel.pcolormesh(values, cmap=colours, **(shared if panel is left else {})),

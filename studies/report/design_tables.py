@@ -98,7 +98,9 @@ def design_cautions(findings: Findings) -> list[str]:
                 f"The optimum is on a bound in {', '.join(bound)}: a wider range may do better."
             )
         if search.attrs["at_tube_limit"]:
-            notes.append("The optimum is at the tube's limit, max_mas.")
+            notes.append(
+                f"The optimum is at the tube's limit{', max_mas' * ('case' in results.dims)}."
+            )
     if (refits := _refits(findings)) and ranking_observer(findings.summary) == "ideal":
         auc, ranks = refits["auc"].values, _ranks(refits)[:, refits["system"].values != ""]
         among = f" among the {auc.shape[1]} highest" if any(refits["at"].values) else ""

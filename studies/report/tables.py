@@ -15,7 +15,7 @@ from idealobs.studies.verdict import with_error
 SWEPT_ROWS = 10
 
 
-def _probability(p: float) -> str:
+def probability(p: float) -> str:
     return "< 0.0001" if p < 1e-4 else f"{p:.4f}"
 
 
@@ -97,8 +97,8 @@ def differences_table(
             "AUC difference ± SE": with_error(row["difference"], row["se"], 4),
             "95% interval": f"{row['low']:.4f} to {row['high']:.4f}",
             "From": "the ratios" if row["basis"] == RATIOS else "counting",
-            "p": _probability(row["p"]),
-            "p, Holm-corrected": _probability(row["p_holm"]),
+            "p": probability(row["p"]),
+            "p, Holm-corrected": probability(row["p_holm"]),
         }
         for row in pairs.to_dict("records")
     )

@@ -7,7 +7,7 @@ UNITS = {
     "width|center|spacing|cluster_sd": "pixels",
     "water|iodine": "mm × g/ml",
 }
-SAYS_ITS_UNIT = re.compile(r"(^|_)(mm|mm2|kev|px|deg|ugy|nj|mas|mg_ml|magnitude)(_|$)")
+SAYS_ITS_UNIT = re.compile(r"(^|_)(mm|mm2|kev|px|deg|ugy|mgy|nj|mas|mg_ml|magnitude)(_|$)")
 
 
 def with_unit(name: str) -> str:
