@@ -151,7 +151,7 @@ def signal_holds(task: Task, signal: Signal) -> bool:
     if not (line or isinstance(signal, Spot)):
         return True
     parts = pt.constant(task.h0.examples(IMAGES)), pt.constant(drawn[:IMAGES]), task.h0.space
-    usual = (Spot if isinstance(signal, Spot) else Signal).combine(signal, *parts)
+    usual = next(filter(is_ours, type(signal).__mro__)).combine(signal, *parts)  # type: ignore[attr-defined]
     return _close(*(graph.eval(mode=NUMPY) for graph in (signal.combine(*parts), usual)))
 
 

@@ -75,6 +75,7 @@ def _check_copies(part: Entry) -> None:
     _require(cloudpickle.loads(cloudpickle.dumps(part)) == part)
     stated = part.model_dump(mode="json")
     code = {k: v for k, v in part if k in stated and (callable(v) or has_own_code(v))}
+    code |= {k: v for k, v in part if "sha256:" in str(stated.get(k))}  # patients' data
     _require(type(part)(**stated | code).model_dump(mode="json") == stated)
 
 

@@ -15,6 +15,7 @@ from idealobs.inference import laplace
 from idealobs.models import System, Task, simulate
 from idealobs.models._core.floats import in_float64
 from idealobs.models._core.vectorize import one_draw
+from idealobs.models.processing.system import before_processing
 
 DRAWS = 4
 MAX_LAPLACE = 256  # numbers; its Hessian is dense
@@ -36,6 +37,8 @@ def check_workflow(task: Task, system: System, clause: Callable[[str], Any]) -> 
         done = pm.do(open_model, {x: chosen})
         np.testing.assert_array_equal(one_draw(done["x"]), chosen)
         np.testing.assert_equal(one_draw(y).shape, task.bind(system).shape)
+    if before_processing(system):
+        return  # processed data have no density
     with clause("it must be simulated, and its data must have a density"):
         model = task.model(system, simulate(task, system, 1).y[1:], hypothesis=1)
         if not np.isfinite(model.compile_logp(**UNCOMPILED)(model.initial_point())):

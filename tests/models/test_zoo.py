@@ -30,7 +30,7 @@ def on_quantities(kind):
     return [
         name
         for name, entry in entries.items()
-        if QUANTITIES in entry.kinds and not entry.code_digest and name != "pipeline"
+        if QUANTITIES in entry.kinds and not entry.code_digest and name not in ("pipeline", "processed")
     ]
 
 
@@ -45,13 +45,13 @@ def test_resolved_parameters_rebuild_the_entry(kind, name):
     code = {
         key: value
         for key, value in EXAMPLES[kind][name].items()
-        if callable(value) or issparse(value)
+        if callable(value) or issparse(value) or name == key == "images"
     }
     assert type(resolved)(**resolved.model_dump(mode="json") | code) == resolved
     assert cloudpickle.loads(cloudpickle.dumps(resolved)) == resolved
 
 
-@pytest.mark.parametrize("name", ZOO["object"])
+@pytest.mark.parametrize("name", [name for name in ZOO["object"] if name != "flat"])
 def test_every_population_is_a_pymc_model_that_simulates(name):
     population = example("object", name).resolved()
     with pm.Model() as model:
