@@ -30,8 +30,8 @@ NOISES = {
     "gaussian": {"sd": 1},
     "poisson": {},
     "transmission": {"photons": 1e4},
-    "log-transmission": {"photons": 1e4},
 }
+ANY_NOISE = ("gaussian-blur", "projector")  # the others are tried with their example's noise
 WORDS = {float: "number", int: "whole number", str: "text", np.ndarray: "array", Any: "anything"}
 BOUNDS = {"gt": "> {:g}", "ge": "≥ {:g}", "lt": "< {:g}", "le": "≤ {:g}"}
 TABLES = {
@@ -41,13 +41,15 @@ TABLES = {
     "stage": "Stages",
     "noise": "Noise laws",
     "detector": "Detectors",
+    "collimator": "Collimators",
+    "processing": "Processing",
     "estimate": "Estimates",
     "observer": "Observers",
     "channels": "Channels",
 }
 
 
-COMMON = ("intrinsic", "bke", "hotelling", "cho", "scanning-hotelling", "cio", "plug-in")
+COMMON = ("intrinsic", "bke", "learned", "hotelling", "cho", "scanning-hotelling", "cio", "plug-in")
 ZOO_PAGE = """# The zoo
 
 {}
@@ -87,9 +89,10 @@ def combinations() -> Iterator[tuple[tuple[str, ...], Task, Any]]:
     objects["black-box"] = objects["black-box"].changed(variables=VARIABLES)
     systems = {}
     for name in ZOO["system"]:
-        if not hasattr(system := example("system", name), "noise"):
+        system = example("system", name)
+        if name not in ANY_NOISE:
             systems[f"`{name}`"] = system
-        for noise, keys in NOISES.items() if hasattr(system, "noise") else ():
+        for noise, keys in NOISES.items() if name in ANY_NOISE else ():
             with suppress(ValueError):
                 systems[f"`{name}` ({noise})"] = system.changed(noise={"model": noise, **keys})
     for (name, population), signal in product(objects.items(), [*ZOO["signal"], None]):

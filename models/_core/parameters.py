@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -44,6 +44,16 @@ def source_digest(code: Any) -> str:
     path = Path(getattr(module, "__file__", None) or "")
     text = path.read_bytes() if path.is_file() else getattr(code, "__qualname__", "").encode()
     return hashlib.sha256(text).hexdigest()
+
+
+def declared_by[Record: type](method: str) -> Callable[[Record], Record]:
+    """Makes a class a kind of structure, which a model declares by a method of that name."""
+
+    def marked(record: Record) -> Record:
+        record.declared_by = method  # type: ignore[attr-defined]
+        return record
+
+    return marked
 
 
 class Entry(BaseModel):

@@ -33,7 +33,7 @@ def stated_variable(value: Any) -> Any:
         return [stated_variable(item) for item in value]
     if not isinstance(value, dict):
         return value
-    laws = {
+    laws: dict[str, Any] = {
         name.casefold(): law
         for name in pm.distributions.__all__
         if isinstance(law := getattr(pm, name), type) and issubclass(law, pm.Continuous)

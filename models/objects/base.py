@@ -9,13 +9,14 @@ import pymc as pm
 import xarray as xr
 from pytensor.tensor import TensorVariable
 
-from idealobs.models._core.parameters import Entry
+from idealobs.models._core.parameters import Entry, declared_by
 from idealobs.models._core.random_streams import sampler, stream
 from idealobs.models.space import Space
 
 MAX_LATENT = 64  # numbers that the general engine integrates over
 
 
+@declared_by("lumps")
 class Lumps(NamedTuple):
     """The structure of a Poisson number of equal blobs, uniform over the field, on an offset."""
 
@@ -25,9 +26,8 @@ class Lumps(NamedTuple):
     magnitude: float
     offset: float
 
-    declared_by = "lumps"  # type: ignore[misc]
 
-
+@declared_by("fields")
 class Fields(NamedTuple):
     """The structure of a mixture of stationary Gaussian fields. `spectra` has the variance of each
     unitary Fourier coefficient, in `rfft2`'s layout."""
@@ -36,17 +36,14 @@ class Fields(NamedTuple):
     means: np.ndarray
     spectra: np.ndarray
 
-    declared_by = "fields"  # type: ignore[misc]
 
-
+@declared_by("with_modes")
 class Anatomy(NamedTuple):
     """The structure of `stationary` fields plus `modes` (mode, row, column) in standard normal
     amounts."""
 
     stationary: "ObjectModel"
     modes: np.ndarray
-
-    declared_by = "with_modes"  # type: ignore[misc]
 
 
 class Fold(NamedTuple):

@@ -12,6 +12,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from idealobs.models._core.parameters import declared_by
 from idealobs.models._core.symbolic import maths
 
 
@@ -51,6 +52,7 @@ class StandardNormal:
 
 
 @dataclass(frozen=True)
+@declared_by("components")
 class Components:
     """Shapes: `log_weights` (c,), `means` (c, d), `covariances` (c, d, d), `direction` (d,).
 
@@ -65,8 +67,6 @@ class Components:
     bounded: int = 0
     lower: float = -np.inf
     agents: int = 0
-
-    declared_by = "components"
 
     def shifted(self, offset: np.ndarray) -> Self:
         return replace(self, means=self.means + offset, lower=self.lower + offset[self.bounded])

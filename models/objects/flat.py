@@ -8,17 +8,16 @@ import pytensor.tensor as pt
 from pydantic import ConfigDict, Field
 from pytensor.tensor import TensorVariable
 
-from idealobs.models._core.parameters import Real
+from idealobs.models._core.parameters import Real, declared_by
 from idealobs.models.objects.base import Fields, PixelObject
 from idealobs.models.space import Size
 
 
+@declared_by("constant")
 class Constant(NamedTuple):
     """The structure of a population that has only this `image`."""
 
     image: np.ndarray
-
-    declared_by = "constant"  # type: ignore[misc]
 
 
 class Flat(PixelObject):

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import ndimage
 
+from idealobs.models._core.parameters import declared_by
+
 MAX_SENT_MB = 500  # a larger mapped file is not sent to workers, which must open it themselves
 PROBED, PROBED_SIDE = 400, 96  # images, and the pixels a side, from which correlation is measured
 DETAIL_PX = 4
@@ -21,6 +23,7 @@ NEGLIGIBLE = 0.1  # a correlation
 MOST_SLABS = 12
 
 
+@declared_by("finite")
 class Finite(NamedTuple):
     """The structure of a population whose objects recur, in the parts "training", "validation" and
     "testing". In a model, its variable NAME_group numbers the objects that are not independent.
@@ -32,8 +35,6 @@ class Finite(NamedTuple):
     only: Callable[[Any], Any]
     members: Callable[[Any], frozenset[Any]]
     account: Callable[[], str]
-
-    declared_by = "finite"  # type: ignore[misc]
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from pytensor.tensor import TensorVariable
 from scipy import fft
 
 from idealobs.models._core.ops import RowOp
+from idealobs.models._core.parameters import declared_by
 from idealobs.models.objects.base import ObjectModel
 from idealobs.models.patients.decomposition import relative_to_water
 from idealobs.models.patients.grids import covering, padded
@@ -34,6 +35,7 @@ class Region(NamedTuple):
     pixel_mm: tuple[float, float]
 
 
+@declared_by("whole_slices")
 class Patients(NamedTuple):
     """The structure of whole slices, each with a region for lesions. `about` names that region."""
 
@@ -41,8 +43,6 @@ class Patients(NamedTuple):
     slices: tuple[PatientSlice, ...]
     regions: tuple[Region, ...]
     about: str
-
-    declared_by = "whole_slices"  # type: ignore[misc]
 
 
 class SliceObject(ObjectModel):

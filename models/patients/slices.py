@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from idealobs.models._core.parameters import declared_by
 from idealobs.models.patients.grids import centres, ellipse_coverage
 
 if TYPE_CHECKING:
@@ -79,6 +80,7 @@ class LesionSite(NamedTuple):
         return ellipse_coverage(shape, pixel_mm, (self.diameter_mm,) * 2, self.at_mm)
 
 
+@declared_by("slice_sites")
 class SliceSites(NamedTuple):
     """All slices have one pixel size, and even numbers of rows and columns, so each fits in the
     middle of the population's grid of `shape`. Every slice has a site. `mass_attenuation` knows
@@ -87,8 +89,6 @@ class SliceSites(NamedTuple):
     materials: tuple[str, ...]
     slices: tuple[PatientSlice, ...]
     sites: tuple[LesionSite, ...]
-
-    declared_by = "slice_sites"  # type: ignore[misc]
 
     @property
     def pixel_mm(self) -> float:

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from pytensor.tensor import TensorVariable
 
 from idealobs.models._core.ops import RowOp
-from idealobs.models._core.parameters import listed
+from idealobs.models._core.parameters import declared_by, listed
 from idealobs.models.objects.base import ObjectModel
 from idealobs.models.processing.base import Process, Step
 from idealobs.models.space import KINDS, Axis, Space
@@ -20,13 +20,12 @@ MAX_STEPS = 32
 VALUES_AT_ONCE = 2**22
 
 
+@declared_by("processed")
 class Processed(NamedTuple):
     """The structure of data that are `apply` of a stack of the `raw` system's."""
 
     raw: System
     apply: Process
-
-    declared_by = "processed"  # type: ignore[misc]
 
 
 def processing_of(system: System) -> Processed | None:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from idealobs.models._core.parameters import declared_by
 from idealobs.models._core.threads import in_threads
 from idealobs.models.patients.slices import PatientSlice
 from idealobs.models.scan.fan import Fan
@@ -206,6 +207,7 @@ class Scan:
         return np.sqrt(abs(variance) * path_variance(texture, length_mm))
 
 
+@declared_by("scanner")
 class Scanner(NamedTuple):
     """The structure of a system that scans slices. `scan_of` takes a slice and its materials,
     and `costs` a CTDI phantom's diameter in cm. `tube_load` is the largest share of one of the
@@ -215,5 +217,3 @@ class Scanner(NamedTuple):
     costs: Callable[[int], list[dict[str, float]]]
     tube_load: Callable[[], float]
     check_tube: Callable[[], None]
-
-    declared_by = "scanner"  # type: ignore[misc]

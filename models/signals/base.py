@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pydantic import Field
 from pytensor.tensor import TensorVariable
 
-from idealobs.models._core.parameters import Entry, Positive, Real, position
+from idealobs.models._core.parameters import Entry, Positive, Real, declared_by, position
 from idealobs.models._core.priors import prior_of
 from idealobs.models._core.random_streams import NUMPY
 from idealobs.models.objects.base import Fields, ObjectModel
@@ -229,13 +229,12 @@ class WithSignal(ObjectModel):
         return replace(parts, covariances=covariances, direction=0 * direction, amplitude=None)
 
 
+@declared_by("along_line")
 class AlongLine(NamedTuple):
     """The structure of a background plus a signal that is a point or a random place on a line."""
 
     background: ObjectModel
     line: Line
-
-    declared_by = "along_line"  # type: ignore[misc]
 
     def with_amplitude(self) -> Components | None:
         """The background's components, with the signal's amplitude kept apart from them."""

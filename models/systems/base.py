@@ -34,7 +34,7 @@ class System(Entry):
 
     kinds: ClassVar[tuple[str, ...]] = (QUANTITIES,)  # of the objects that it can image
 
-    takes: InstanceOf[Space] | None = Field(None, exclude=True, repr=False)  # as `on` may set it
+    takes: InstanceOf[Space] | None = Field(default=None, exclude=True, repr=False)  # set by `on`
 
     @property
     @abstractmethod

@@ -33,7 +33,7 @@ class NoiseLaw(Entry):
     needs_mean: ClassVar[bool] = False  # it must be told the population's mean input, by `around`
 
     @abstractmethod
-    def add(self, name: str, mean: TensorVariable, **options: Any) -> TensorVariable:
+    def add(self, name: str, mean: TensorVariable, /, **options: Any) -> TensorVariable:
         """Add y to the current PyMC model. `options` are a distribution's `observed` and `dims`."""
 
     def output(self, space: Space) -> Space:
@@ -196,7 +196,7 @@ class LogTransmission(_Beam, _Normal):
     needs_mean = True
 
     model: Literal["log-transmission"] = "log-transmission"
-    line: Any = Field(None, exclude=True, repr=False)
+    line: Any = Field(default=None, exclude=True, repr=False)
 
     def around(self, mean: np.ndarray) -> Self:
         if not is_tensor(mean) and abs(mean).max() > 50:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from functools import cached_property, reduce
 from math import prod
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
@@ -32,10 +32,10 @@ TYPICAL_OBJECTS = 200
 class StagedSystem(System):
     """A subclass gives its `chain` of stages and its noise `law`."""
 
-    kinds = (QUANTITIES, BLOBS, PIXELS, MAPS)
+    kinds: ClassVar[tuple[str, ...]] = (QUANTITIES, BLOBS, PIXELS, MAPS)
 
     # Objects whose mean output sets the noise, for a law that needs it.
-    typical: np.ndarray | None = Field(None, exclude=True, repr=False)
+    typical: np.ndarray | None = Field(default=None, exclude=True, repr=False)
 
     @abstractmethod
     def chain(self) -> tuple[Stage, ...]:
@@ -141,7 +141,7 @@ class StagedSystem(System):
 
     def imaging(self) -> Imaging | None:
         operator = self.input_space.kind == PIXELS and self._operator
-        return Imaging(*operator, self._law) if operator else None
+        return Imaging(operator.forward, operator.adjoint, self._law) if operator else None
 
     def blur(self) -> Any:
         """A Gaussian spread, then any gains, and then noise that is uniform or Poisson."""
@@ -157,7 +157,7 @@ class StagedSystem(System):
         space = self.input_space
         if not (space.kind == QUANTITIES and self.law().gaussian and self._operator):
             return None
-        response = self._operator.forward(np.eye(*space.shape))
+        response = self._operator.forward(np.eye(space.shape[0]))
         if response.ndim != 2:
             return None
         return LinearGaussian(response.T, np.diag(self._law.variance(response[0])))  # type: ignore[attr-defined]
@@ -221,7 +221,7 @@ class ImageSystem(StagedSystem):
         return self.takes if known and self.takes else Space.pixels(self.size)
 
     def on(self, space: Space) -> Self:
-        return StagedSystem.on(self._taking("size", space.field_of_view), space)  # type: ignore[return-value]
+        return StagedSystem.on(self._taking("size", space.field_of_view), space)
 
     def _unlabelled(self, shape: tuple[int, ...]) -> Space:
         """Rows of four numbers are blobs if they cannot be an image of the stated size."""

@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from idealobs.models._core.parameters import declared_by
 
+
+@declared_by("linear_gaussian")
 class LinearGaussian(NamedTuple):
     """y ~ N(response @ x, covariance), for a few named quantities x."""
 
     response: np.ndarray
     covariance: np.ndarray
 
-    declared_by = "linear_gaussian"  # type: ignore[misc]
 
-
+@declared_by("blur")
 class Blur(NamedTuple):
     """A shift-invariant Gaussian blur, followed by noise in each pixel."""
 
@@ -25,9 +27,8 @@ class Blur(NamedTuple):
     magnitude: float
     noise: Any
 
-    declared_by = "blur"  # type: ignore[misc]
 
-
+@declared_by("imaging")
 class Imaging(NamedTuple):
     """A linear operator on stacks of pixel images, followed by noise in each measurement."""
 
@@ -35,9 +36,8 @@ class Imaging(NamedTuple):
     adjoint: Callable[[np.ndarray], np.ndarray]
     noise: Any
 
-    declared_by = "imaging"  # type: ignore[misc]
 
-
+@declared_by("monotone")
 class Monotone(NamedTuple):
     """Each measurement's mean rises or falls steadily along each variable, with noise that is
     nearly normal or Poisson. A posterior then has one mode, unless it reaches a fold.
@@ -50,9 +50,8 @@ class Monotone(NamedTuple):
     ceiling: Callable[[np.ndarray], np.ndarray]
     near: Callable[[np.ndarray], Any]
 
-    declared_by = "monotone"  # type: ignore[misc]
 
-
+@declared_by("one_ray")
 class OneRay(NamedTuple):
     """X-rays along one ray: each exposure's spectrum as it enters the patient, and its detector's
     thresholds. `costs(objects)` gives a row for each exposure, with its amount in every unit."""
@@ -60,5 +59,3 @@ class OneRay(NamedTuple):
     beams: list[Any]
     thresholds_kev: list[np.ndarray | None]
     costs: Callable[[np.ndarray], list[dict[str, float]]]
-
-    declared_by = "one_ray"  # type: ignore[misc]

@@ -38,7 +38,7 @@ class ParallelBeam(ArrayStage):
     views: Views
 
     def _shape(self, space: Space) -> tuple[int, int]:
-        bins = int(np.ceil(np.hypot(*space.shape)))
+        bins = int(np.ceil(np.linalg.norm(space.shape)))
         return self.views, bins + (bins - space.shape[1]) % 2
 
     def output(self, space: Space) -> Space:

@@ -88,7 +88,8 @@ def _tube_photons(kvp: Any, anode_angle_deg: Any, value: Callable[[Any], Any]) -
     """
     low, high = np.clip(span(kvp), *KVP_RANGE)
     voltages = np.arange(floor(low), ceil(high) + 1)
-    angles = np.unique(np.linspace(*np.clip(span(anode_angle_deg), 1e-3, 90), ANGLE_KNOTS))
+    least, most = np.clip(span(anode_angle_deg), 1e-3, 90)
+    angles = np.unique(np.linspace(least, most, ANGLE_KNOTS))
     table = np.zeros((len(voltages), len(angles), voltages[-1] - LOWEST_TUBE_ENERGY_KEV))
     for i, j in np.ndindex(table.shape[:2]):
         photons = _whole_kilovolts(int(voltages[i]), float(angles[j]))

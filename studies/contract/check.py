@@ -92,12 +92,12 @@ def _check_ratings(observer: Observer, task: m.Task, system: m.System) -> None:
 
 def _tasks() -> Iterator[m.Task]:
     ray = m.MultivariateNormal(
-        variables=("water", "iodine"), mean=[50, 0.1], covariance=np.diag([25, 1e-4])
+        variables=("water", "iodine"), mean=np.array([50, 0.1]), covariance=np.diag([25, 1e-4])
     )
     yield m.Task.detection(ray, m.KnownSignal(amounts={"iodine": 0.01}))
     spot = m.GaussianSignal(width=1, magnitude=0.1, center=(4, 4))
-    yield m.Task.detection(m.PowerLaw(size=8, mean=1, sd=0.1), spot)
-    lumps = m.Lumpy(size=8, mean_lumps=2, lump_width=2, lump_magnitude=1)
+    yield m.Task.detection(m.PowerLaw(size=(8, 8), mean=(1,), sd=(0.1,)), spot)
+    lumps = m.Lumpy(size=(8, 8), mean_lumps=2, lump_width=2, lump_magnitude=1)
     yield m.Task.detection(lumps, spot)
 
 

@@ -43,10 +43,10 @@ def real_parameters(
                     yield name.lstrip("."), lambda f, k=key, c=change: value.changed(**{k: c(f)})  # type: ignore[misc]
     elif isinstance(value, dict | tuple):
         items = value if isinstance(value, dict) else dict(enumerate(value))
-        for key, item in items.items():
-            for name, change in real_parameters(item, f"{path}.{key}", real, arrays):
+        for index, item in items.items():
+            for name, change in real_parameters(item, f"{path}.{index}", real, arrays):
 
-                def within(f: Any, key: Any = key, change: Any = change) -> Any:
+                def within(f: Any, key: Any = index, change: Any = change) -> Any:
                     new = items | {key: change(f)}
                     return new if items is value else tuple(new.values())
 
@@ -85,7 +85,8 @@ def _model(task: Task, system: System) -> pm.Model:
 
 def _cut(values: Any, shape: tuple[int, ...]) -> np.ndarray:
     """A list of slots is longer where the count that fills it is uncertain."""
-    return np.asarray(values)[(*map(slice, shape), ...)]
+    corner: Any = (*map(slice, shape), ...)
+    return np.asarray(values)[corner]
 
 
 def _log_densities(model: pm.Model, point: dict[str, Any]) -> dict[str, np.ndarray]:

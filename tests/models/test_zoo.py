@@ -30,7 +30,9 @@ def on_quantities(kind):
     return [
         name
         for name, entry in entries.items()
-        if QUANTITIES in entry.kinds and not entry.code_digest and name not in ("pipeline", "processed")
+        if QUANTITIES in entry.kinds
+        and not entry.code_digest
+        and name not in ("pipeline", "processed")
     ]
 
 
