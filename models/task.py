@@ -215,7 +215,8 @@ class Task:
             system.add(x, observed=measured)
             pm.Data(HYPOTHESIS, float(hypothesis))
             if self.signal and (system.explicit or system.uncertain):
-                self._add_log_ratio(system, model["x_background"] if hypothesis else x, measured)
+                background = model.named_vars.get("x_background") if hypothesis else x
+                self._add_log_ratio(system, background, measured)
         return model
 
     def _add_log_ratio(self, system: System, background: TensorVariable, y: TensorVariable) -> None:

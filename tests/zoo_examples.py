@@ -110,7 +110,7 @@ EXAMPLES = {
         "ellipse": {"half_axes": [2, 1], "angle_deg": 30, "magnitude": 0.5, "center": [4, 4]},
         "array": {"values": [[0.5, 1], [0, 0.5]], "center": [4, 4]},
         "random-spot": {"centers": [[2, 2], [5, 5]], "widths": 1, "magnitudes": [0.5, 1]},
-        "lesion": {"diameter_mm": 8, "places": 2, "adds_mg_ml": {"iodine": 1}},
+        "lesion": {"diameter_mm": 8, "places": 1, "adds_mg_ml": {"iodine": 1}},
         "known": {"amounts": {"iodine": 0.02, "water": 3}},
         "normal": {"variable": "water", "mean": 5, "sd": 4},
         "disk": {"material": "iodine", "diameter_mm": 20, "concentration_mg_ml": 2},

@@ -186,8 +186,9 @@ class CtVolume(_CtPopulation):
 
     @cached_property
     def _images(self) -> Images:
+        stated: Any = self.pixel_mm
         return tuple(
-            CtImage(hu=hu, pixel_mm=volume.pixel_mm or self.pixel_mm, patient=patient)
+            CtImage(hu=hu, pixel_mm=volume.pixel_mm or stated, patient=patient)
             for patient, volume in enumerate(self.volumes)
             for hu in volume.values
         )

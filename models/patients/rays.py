@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Final, Self
 
 import numpy as np
 import xarray as xr
@@ -35,7 +35,8 @@ from idealobs.models.systems.projection import FanBeam
 MAX_SLICES = 120  # that are read from files, spread evenly over the patients
 SLICE_BLOCKS = 12  # neighbouring slices are near copies, so they are held out together
 SHOWN_PIXELS = 256
-ALL_RAYS, SOFT_TISSUE = ("anything",), ("soft tissue",)
+ALL_RAYS: Final = ("anything",)
+SOFT_TISSUE: tuple[Site, ...] = ("soft tissue",)
 
 Sites = Annotated[tuple[Site, ...], Field(min_length=1), listed]
 

@@ -86,14 +86,14 @@ def given_slices(
     given = [
         GivenSlice(
             maps=with_zero_maps(one.maps, len(every)),
-            region=one.marked,
+            region=np.asarray(one.marked),
             pixel_mm=one.pixel_mm,
             patient=patient,
             **(covariance or usual)._asdict(),
         )
         for patient, one, covariance in kept
     ]
-    return GivenSlices(materials=every, slices=given, grid_mm=grid_mm, about=about)
+    return GivenSlices(materials=every, slices=tuple(given), grid_mm=grid_mm, about=about)
 
 
 def _fitted(

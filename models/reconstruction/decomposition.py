@@ -53,7 +53,7 @@ class Decomposition:
         material): its variance, and (..., material) its response to each thickness."""
         rows = information[..., self.columns, :]
         solved = _solve(rows[..., self.columns], np.broadcast_to(weights, rows.shape[:-1]))
-        return solved @ weights, np.vecdot(rows, solved[..., None], axis=-2)
+        return solved @ weights, np.einsum("...b,...bk->...k", solved, rows)
 
     def thickness(self, y: np.ndarray) -> np.ndarray:
         """(view, channel, basis) in mm × g/ml, from one sinogram. Rays that miss the patient are
@@ -112,7 +112,7 @@ def _estimate(beams: Sequence[Beam], rays: Rays) -> np.ndarray:
     count, sizes = len(beams[0].mu), [beam.readout.size for beam in beams]
     x, *data = np.split(rays.thickness, np.cumsum([count, *sizes, *sizes])[:-1], -1)
     for step in range(PILOT_STEPS + 1):
-        last, information, score = step == PILOT_STEPS, 0, 0
+        last, information, score = step == PILOT_STEPS, np.zeros((*x.shape, count)), 0 * x
         for beam, y in zip(beams, data[last * len(beams) :], strict=False):
             sums, d_sums = beam.sums(x, rays.view_angle, rays.fan_angle)
             mean, slope = beam.readout.mean(sums) + 1e-30, beam.readout.slope(sums, d_sums)

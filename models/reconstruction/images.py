@@ -1,6 +1,6 @@
 """The clinical images of a scan: monoenergetic, or of iodine."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 import numpy as np
 from pydantic import Field
@@ -13,7 +13,7 @@ from idealobs.models.scan.fan import Fan
 from idealobs.models.scan.scan import Scan
 from idealobs.models.xray.attenuation import mass_attenuation
 
-IODINE = "iodine"
+IODINE: Final = "iodine"
 
 type Points = tuple[np.ndarray, np.ndarray]
 
@@ -50,7 +50,7 @@ class Reconstruction(Entry):
             raise ValueError("an iodine image needs two spectra, layers or energy bins")
         return 1000.0 * (np.array(basis) == IODINE)
 
-    def __call__(self, scan: Scan, y: np.ndarray, at: Points | None = None) -> np.ndarray:
+    def of_sinogram(self, scan: Scan, y: np.ndarray, at: Points | None = None) -> np.ndarray:
         """The image of one sinogram. `at` is x of each column and y of each row, in mm; by default
         those of the patient's maps."""
         decomposition = Decomposition.of(scan)

@@ -1,7 +1,7 @@
 """A lesion in a whole slice: what it is made of, and where it lies."""
 
 from itertools import groupby
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
@@ -88,7 +88,7 @@ class Contents(Entry):
         A `Substance` that takes the place of the tissue. `adds_mg_ml` is then added to that.
     """
 
-    fixed = ("adds_mg_ml",)
+    fixed: ClassVar[tuple[str, ...]] = ("adds_mg_ml",)
 
     adds_mg_ml: dict[str, Annotated[float, Field(ge=-25_000, le=25_000)]] | None = None
     replaces_with: Annotated[Substance, _named] | None = None

@@ -118,7 +118,7 @@ class ImageReader:
         (scan, site), patch = self._in_basis(site), (templates := self.templates(site)).patch
         fan, lit = scan.lit_fan
         weights = patch.fbp.adjoint(np.moveaxis(templates.images, 0, -1), *patch.about(site.at_mm))
-        between = np.convolve(*[np.full(self._stride, 1 / self._stride)] * 2)
+        between = np.bartlett(2 * self._stride + 1) / self._stride
         weights = ndimage.convolve1d(weights[:, lit], between, 0, mode="wrap")
         chords = fan.chords(site.at_mm, site.diameter_mm)
         halfway = scan.thickness[:, lit] + chords[..., None] * site.change.mean(0)

@@ -1,11 +1,13 @@
 """The report's pictures of a scan: a slice with its lesion, and each scanner's images of it."""
 
 from dataclasses import replace
+from itertools import batched
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, Rectangle
+from scipy.stats import median_abs_deviation
 from threadpoolctl import threadpool_limits
 
 from idealobs.models._core.random_streams import stream
@@ -22,11 +24,11 @@ from idealobs.studies.study import Study
 
 SECTION = "The patient and the images"
 SHOWN_SYSTEMS = 6
-SHOWN_VIEWS = 288
-IODINE_CUTOFF = 0.2  # cycles a channel
+SHOWN_VIEWS, SHOWN_CHANNELS = 288, 300
+IODINE_CUTOFF = 0.3  # cycles a channel
 SQUARE_MM, SQUARE_PIXELS = 80, 160
 BODY_WINDOW_HU = (-160, 240)
-LEAST_HALF_WINDOW = {"70 keV": 75.0, IODINE: 4.0}  # in HU, and in mg/ml
+LEAST_HALF_WINDOW = {"70 keV": 50.0, IODINE: 1.0}  # in HU, and in mg/ml
 MARK = "#E69F00"
 
 
@@ -80,20 +82,23 @@ def slice_picture(whole: SliceSites, site: LesionSite) -> Picture:
     return picture(SECTION, figure, caption)
 
 
-def _window(image: str, inside: float, contrast: float) -> tuple[float, float]:
-    half = max(LEAST_HALF_WINDOW[image], abs(contrast))
+def _window(image: str, inside: float, contrast: float, sd: float = 0) -> tuple[float, float]:
+    half = max(LEAST_HALF_WINDOW[image], abs(contrast), 3.5 * sd)
     return inside - contrast / 2 - half, inside - contrast / 2 + half
 
 
 def simulated_images(
     scan: Scan, site: LesionSite, seed: int, at: tuple[np.ndarray, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """Of one scan of H1. For speed it may have fewer views, with the noise of each lowered to
-    match. Every beam then has them all, since switching between so few would cause streaks."""
+    """Of one scan of H1. For speed it may have fewer and wider rays, with the noise of each lowered
+    to match. Every beam then has all the views, since switching between so few causes streaks."""
     fan, beams, share = scan.lit_fan[0], scan.beams, 1.0
     if fan.views > SHOWN_VIEWS:
         fan, share = fan._replace(views=SHOWN_VIEWS), SHOWN_VIEWS / len(beams[0].views)
         beams = tuple(replace(beam, views=np.arange(SHOWN_VIEWS)) for beam in beams)
+    if (joined := round(fan.channels / SHOWN_CHANNELS)) > 1:
+        fan = fan._replace(channels=-(-fan.channels // joined), channel_mm=joined * fan.channel_mm)
+        share /= joined
     scan = replace(scan, fan=fan, beams=beams)
     thickness = background_thickness(scan, site, stream(seed, "shown texture"))
     thickness = thickness + lesion_thickness(scan, site, 1)
@@ -122,10 +127,11 @@ def reconstruction_picture(study: Study, whole: SliceSites, site: LesionSite) ->
     columns = len(images)
     figure, axes = panels(len(rows) * columns, min(3.0, 0.3 + 8 / columns), columns=columns)
     radius = np.hypot(x - site.at_mm[0], y[:, None] - site.at_mm[1]) / site.diameter_mm
-    for row, line in zip(rows, np.reshape(axes, (-1, columns)), strict=True):  # type: ignore[arg-type]
-        mean = np.mean([own[row] for own in images.values() if row in own], 0)
-        inside = mean[radius < 0.5].mean()
-        window = _window(row, inside, inside - np.median(mean[radius < 1.5]))
+    for row, line in zip(rows, map(list, batched(axes, columns)), strict=True):
+        shown = np.array([own[row] for own in images.values() if row in own])
+        inside, around = shown[:, radius < 0.5].mean(), shown[:, (radius > 0.7) & (radius < 2)]
+        sd = median_abs_deviation(around, None, scale="normal")
+        window = _window(row, inside, inside - np.median(around), sd)
         for panel, (name, own) in zip(line, images.items(), strict=True):
             panel.set(xticks=[], yticks=[], frame_on=False, aspect="equal")
             panel.set_title(short(name) if row == rows[0] else "", wrap=True)
@@ -140,7 +146,7 @@ def reconstruction_picture(study: Study, whole: SliceSites, site: LesionSite) ->
     caption = (
         f"That square, {side:g} mm wide, as each scanner shows it at the study's dose, by "
         "decomposition and filtered back-projection. Marks point to the lesion. One spectrum gives "
-        "a conventional image, and iodine has a smoother kernel. A scan of more than "
-        f"{SHOWN_VIEWS} views is drawn from that many, with the noise of the whole scan."
+        "a conventional image, and iodine has a smoother kernel. A large scan is drawn from fewer, "
+        "wider rays that hold all of its photons, so these images are softer than its sharpest."
     )
     return picture(SECTION, figure, caption)

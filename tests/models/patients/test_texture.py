@@ -57,6 +57,21 @@ def test_the_fit_finds_the_texture_under_the_noise(sd, scale_mm, noise_hu, cutof
     assert texture.scale_mm == pytest.approx(scale_mm, rel=0.35)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("sd", "scale_mm", "noise_hu", "cutoff"),
+    [(10, 5, 25, 0.5), (15, 2.5, 20, 0.9), (10, 15, 15, 0.6), (4, 5, 20, 0.5), (0, 5, 10, 0.3)],
+)
+def test_the_fit_on_average(sd, scale_mm, noise_hu, cutoff):
+    found = []
+    for rng in map(np.random.default_rng, range(8)):
+        hu = 60 + sd * field(rng, scale_mm) + noise_hu * noise(rng, cutoff)
+        texture = fitted(CtSeries(images=[image(hu)]))
+        found.append([sd_hu(texture), texture.scale_mm])
+    print((sd, scale_mm, noise_hu), np.mean(found, 0).round(1), np.std(found, 0, ddof=1).round(1))
+    assert np.mean(found, 0)[0] == pytest.approx(sd, rel=0.12, abs=1)
+
+
 def test_noise_and_the_edges_of_organs_are_not_texture():
     organs = 40 + 80 * (np.hypot(X - 30, Y) < 45) + 50 * (np.hypot(X + 70, Y - 20) < 25)
     hu = ndimage.gaussian_filter(1.0 * organs, 1) + 20 * noise(np.random.default_rng(1), 0.5)

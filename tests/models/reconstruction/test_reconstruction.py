@@ -47,10 +47,14 @@ def test_noise_free_images_have_the_true_values(name):
     (site,), scan = sites_and_scan(small_task(lesion, diameter_mm=100), reduced(**SCANNERS[name]))
     y = scan.mean(scan.thickness + lesion_thickness(scan, site, 1))
     at = np.array([10.0, -25]), np.array([-6.0])
-    np.testing.assert_allclose(Reconstruction(image="iodine")(scan, y, at), [[10, 0]], atol=0.1)
+    np.testing.assert_allclose(
+        Reconstruction(image="iodine").of_sinogram(scan, y, at), [[10, 0]], atol=0.1
+    )
     for kev in 50, 70:
         hu = 10 * xraydb.mu_elam("I", 1000 * kev) / xraydb.material_mu("water", 1000 * kev)
-        np.testing.assert_allclose(Reconstruction(image=kev)(scan, y, at), [[hu, 0]], atol=5)
+        np.testing.assert_allclose(
+            Reconstruction(image=kev).of_sinogram(scan, y, at), [[hu, 0]], atol=5
+        )
 
 
 @pytest.mark.parametrize("exposures", [[exposure(80)], [exposure(120), exposure(120, 5e3)]])
@@ -58,9 +62,9 @@ def test_one_spectrum_gives_flat_water_and_no_iodine_image(exposures):
     task = small_task({"adds_mg_ml": {"water": 1}}, diameter_mm=100)
     _, scan = sites_and_scan(task, reduced(exposures=exposures))
     y, at = scan.mean(scan.thickness), (np.array([0.0, 20, 38]), np.zeros(1))
-    np.testing.assert_allclose(Reconstruction()(scan, y, at), 0, atol=4)
+    np.testing.assert_allclose(Reconstruction().of_sinogram(scan, y, at), 0, atol=4)
     with pytest.raises(ValueError, match="an iodine image needs two spectra"):
-        Reconstruction(image="iodine")(scan, y)
+        Reconstruction(image="iodine").of_sinogram(scan, y)
 
 
 @pytest.mark.parametrize("photons", [2e5, 1000])
@@ -79,4 +83,4 @@ def test_rays_without_a_photon_leave_the_image_finite():
     dark = [exposure(80, 3), exposure(140, 3)]
     _, scan = sites_and_scan(small_task(diameter_mm=100), reduced(exposures=dark))
     y = scan.draw(scan.thickness, np.random.default_rng(0))
-    assert not y.any(-1).all() and np.isfinite(Reconstruction()(scan, y)).all()
+    assert not y.any(-1).all() and np.isfinite(Reconstruction().of_sinogram(scan, y)).all()

@@ -213,3 +213,22 @@ def test_real_patients_have_plausible_sizes_and_textures(samples):
     for one in found.slices:
         assert 250 < one.water_equivalent_mm < 420 and one.radius_mm < 243
         assert 2 < 1000 * np.sqrt(relative @ one.texture.covariance @ relative) < 30
+
+
+def test_the_maps_keep_an_images_edges_but_little_of_its_noise():
+    noise = np.random.default_rng(0).normal(0, 12, HU.shape)
+    patients = CtSeries(images=[CtImage(hu=HU + noise, pixel_mm=(2, 2))], texture=STATED, grid_mm=2)
+    one = sites_of(patients).slices[0]
+    x, y = one.centres_mm
+    radius = np.hypot(x + 40, y[:, None] - 10)
+    hu = 1000 * (one.maps @ relative_to_water(("water", "iodine")) - 1)
+    assert hu[radius < 32].std() < 4
+    assert hu[(radius > 30) & (radius < 33)].mean() == pytest.approx(60, abs=4)
+
+
+def test_a_site_that_does_not_exist_has_no_density():
+    task = Task.detection(WATER, Lesion(diameter_mm=8, places=2, adds_mg_ml={"water": 5}))
+    with pm.Model() as model:
+        pm.Normal("y", task.h1.add("x").sum(), 1e3, observed=4700)
+    log_p = model.compile_logp(mode="FAST_COMPILE")
+    assert np.isfinite(log_p({"x_site": 1})) and log_p({"x_site": 2}) == -np.inf

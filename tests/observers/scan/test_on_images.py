@@ -52,7 +52,7 @@ def test_the_templates_see_the_predicted_signal_in_a_noise_free_reconstruction()
     reader = observer.reader(scan)
     templates = reader.templates(site)
     absent, present = (
-        reader.reconstruction(scan, scan.mean(x), templates.patch.about(site.at_mm))
+        reader.reconstruction.of_sinogram(scan, scan.mean(x), templates.patch.about(site.at_mm))
         for x in (scan.thickness, scan.thickness + lesion_thickness(scan, site, 1))
     )
     shift = np.tensordot(templates.images, present - absent, 2)
