@@ -56,10 +56,10 @@ class Posterior:
 
 
 class Request(NamedTuple):
-    """`count` draws in each chain, under that hypothesis."""
+    """Chains of that `length`, under that hypothesis."""
 
     hypothesis: int
-    count: int
+    length: int
     seed: int
 
 
@@ -143,7 +143,7 @@ class Engine(ABC):
     def _posterior(self, y: np.ndarray, solution: Solution, wanted: Posterior) -> dict[str, Any]:
         request = Request(wanted.hypothesis, wanted.draws or EXPECTATION_DRAWS, wanted.seed or 0)
         pixels = int(np.prod(self.task.h0.space.field_of_view or 1))
-        step, cases = max(1, DRAWS_AT_ONCE // (CHAINS * request.count * pixels)), range(len(y))
+        step, cases = max(1, DRAWS_AT_ONCE // (CHAINS * request.length * pixels)), range(len(y))
         kept, means, groups = [], [], {}
         for some in (cases[start : start + step] for start in cases[::step]):
             draws = solution.draw(some, request)
@@ -168,7 +168,7 @@ class Engine(ABC):
 
     def _log_ratios(self, y: np.ndarray, backgrounds: np.ndarray) -> np.ndarray:
         assert self._known_background
-        cases = np.tile(np.arange(len(y)), np.prod(backgrounds.shape[:2]))
+        cases = np.tile(np.arange(len(y)), CHAINS * backgrounds.shape[1])
         each = self._known_background(y[cases], backgrounds.reshape(-1, *backgrounds.shape[3:]))
         return (logsumexp(each, 1) - np.log(each.shape[1])).reshape(backgrounds.shape[:3])
 

@@ -128,7 +128,7 @@ def _climb(
         moved = stopped + nudge * np.where(scale > 0, np.nan_to_num(scale, posinf=1), 1) / 2
         for whole, part in zip(peak, fit(moved, *(rows[again] for rows in batch)), strict=True):
             whole[again] = part
-    return peak, peak.converged & (peak.pivots > 0).all(-1)
+    return peak, np.asarray(peak.converged & (peak.pivots > 0).all(-1))
 
 
 def _batch(model: pm.Model, data: Mapping[str, ArrayLike]) -> list[np.ndarray]:

@@ -49,7 +49,7 @@ NOTEBOOKS = [
     pytest.param(
         path,
         id=path.stem,
-        marks=[pytest.mark.long] * (path.stem in ("collimators", "park-clarkson")),
+        marks=[pytest.mark.long] * (path.stem in ("collimators", "fit-lumpy", "park-clarkson")),
     )
     for path in sorted(ROOT.glob("notebooks/*.ipynb"))
 ]

@@ -5,6 +5,7 @@ times a white field, so the method for stationary fields applies with A as a par
 """
 
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 
@@ -83,5 +84,5 @@ def components(
 ) -> list[Component]:
     """`like` are components with the same covariances, whose work these share."""
     kind = Component if modes is None else partial(AnatomyComponent, modes=modes)
-    each = zip(fields.means, fields.spectra, like or [None] * len(fields.means), strict=True)
+    each = zip(fields.means, fields.spectra, like or repeat(None), strict=False)
     return [kind(imaging, mean, spectrum, like=other) for mean, spectrum, other in each]

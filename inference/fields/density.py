@@ -18,7 +18,7 @@ def field_log_ratios(task: Task, x: np.ndarray) -> np.ndarray | None:
 
 def _log_density(fields: Fields, modes: np.ndarray | None, x: np.ndarray) -> np.ndarray:
     terms = []
-    for weight, mean, spectrum in zip(*fields, strict=True):
+    for weight, mean, spectrum in zip(fields.weights, fields.means, fields.spectra, strict=True):
         if spectrum.min() <= 100 * FLOOR * spectrum.max():
             raise ValueError("a field with no power at some frequency has no density")
         root = Root(spectrum, np.zeros((1, *mean.shape)) if modes is None else modes)

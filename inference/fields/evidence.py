@@ -29,8 +29,7 @@ from idealobs.inference.fields.component import Component
 from idealobs.inference.fields.skew import GROUP
 from idealobs.models._core.random_streams import case_stream, stream
 from idealobs.models._core.threads import in_threads
-from idealobs.models.moments import signal_images, spot_templates
-from idealobs.models.signals.spots import spot_image
+from idealobs.models.moments import signal_images, spot_objects, spot_templates
 from idealobs.models.systems.base import System
 from idealobs.models.systems.structures import Imaging
 from idealobs.models.task import Task
@@ -185,7 +184,7 @@ class FieldEvidence(Engine):
         """Under Gaussian noise, H1's background is H0's for the data less a spot that is drawn."""
         rng, subtract = case_stream(asked.seed, "posterior", y), self.linear and asked.hypothesis
         side = self.components[0 if subtract else asked.hypothesis]
-        chosen = rng.choice(len(side), CHAINS * asked.count, p=shares)
+        chosen = rng.choice(len(side), CHAINS * asked.length, p=shares)
         x, spots = np.empty((len(chosen), *side[0].mean.shape)), np.zeros(len(chosen), int)
         for index in np.unique(chosen):
             rows = np.flatnonzero(chosen == index)
@@ -198,7 +197,7 @@ class FieldEvidence(Engine):
             )
         if not asked.hypothesis or self.task.spots is None:
             return {"x": x}
-        image = spot_image(signal := self.task.spots[spots], x.shape[1:])
+        image = spot_objects(self.task, signal := self.task.spots[spots])
         whole, background = (x + image, x) if subtract else (x, x - image)
         random = {} if self.task.known_signal else {SIGNAL: signal}
         return {"x": whole, BACKGROUND: background, **random}

@@ -28,6 +28,7 @@ from idealobs.inference.lumpy.likelihoods.channelized import channel_image
 from idealobs.inference.lumpy.likelihoods.search import every_ratio
 from idealobs.models._core.random_streams import case_stream
 from idealobs.models._core.threads import in_threads
+from idealobs.models.moments import spot_objects
 from idealobs.models.objects.base import Lumps
 from idealobs.models.scene import lumpy_scene
 from idealobs.models.systems.base import System
@@ -112,7 +113,7 @@ class LumpyChains(Engine):
         for rng in case_stream(asked.seed, "posterior", image).spawn(CHAINS):
             chain = tempered_chain(self.scene, start, image, rng, balance)
             chain.warm_up(effort=2)
-            for _ in range(asked.count):
+            for _ in range(asked.length):
                 chain.run(SWEEPS_A_DRAW)
                 ladder, held = chain.ladder, chain.ladder.order[0]
                 (h0, h1), spot = ladder.fits[held], int(ladder.lumps[held, -1, 2]) if random else 0
@@ -122,7 +123,7 @@ class LumpyChains(Engine):
         draws = {"x": x, "x_count": counts} | ({} if random else {LOG_RATIO: log_ratios})
         if asked.hypothesis:
             signal = self.task.signal_support()[spots]
-            draws |= {"x": np.hstack([x, signal[:, None]]), BACKGROUND: x}
+            draws |= {"x": np.hstack([x, spot_objects(self.task, signal)]), BACKGROUND: x}
             draws |= {SIGNAL: signal} if random else {}
         return draws
 

@@ -152,10 +152,10 @@ class _Cases:
     def draws(self, cases: range, asked: Request) -> Draws:
         terms = self._terms(self.engine.full, asked.hypothesis, np.array(cases))
         _refine([terms], self.tolerance)
-        x = np.empty((CHAINS, asked.count, len(cases), len(terms.order)))
+        x = np.empty((CHAINS, asked.length, len(cases), len(terms.order)))
         if (simple := terms.one_mode).any():
             x[:, :, simple] = draw_components(
-                terms, np.flatnonzero(simple), asked.count, asked.seed
+                terms, np.flatnonzero(simple), asked.length, asked.seed
             )
         if not simple.all():
             x[:, :, ~simple] = self.engine.general.draws(self.y[cases][~simple], asked)["x"]

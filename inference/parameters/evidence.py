@@ -43,8 +43,8 @@ def is_parameter_task(task: Task, system: System | None) -> bool:
     if getattr(given[1], "typical", None) is None:
         return True
     # This noise is set by the mean data at typical values, so the parameters must not move those.
-    means = (_mean_data(*_at(task, system, lambda p, k=k: p.draws[k])) for k in (0, 1))
-    return np.allclose(*means, rtol=1e-9, atol=0)
+    one, other = (_mean_data(*_at(task, system, lambda p, k=k: p.draws[k])) for k in (0, 1))
+    return np.allclose(one, other, rtol=1e-9, atol=0)
 
 
 def _at(task: Task, system: System, value: Any) -> tuple[Task, System]:
@@ -165,7 +165,7 @@ class ParameterQuadrature(Engine):
 
     def _draws(self, asked: Request, y: np.ndarray, found: Integrals) -> Draws:
         rng, masses = case_stream(asked.seed, "parameters", y), found.masses[asked.hypothesis]
-        lengths = [len(run) for run in np.array_split(range(asked.count), min(RUNS, asked.count))]
+        lengths = [len(run) for run in np.array_split(range(asked.length), min(RUNS, asked.length))]
         runs = []
         for length in lengths * CHAINS:
             at = np.unravel_index(rng.choice(masses.size, p=masses.ravel()), masses.shape)

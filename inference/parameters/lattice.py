@@ -44,7 +44,7 @@ class Integrals(NamedTuple):
 def integrate(axes: Axes, log_z: np.ndarray) -> Integrals:
     """From `log_z` (hypothesis, node)."""
     values, windows = log_z.reshape(2, *map(len, axes)), [(axis[0], axis[-1]) for axis in axes]
-    each, spans = tuple(range(1, values.ndim)), []
+    each, spans = tuple(range(1, values.ndim)), list[tuple[float, float]]()
     for _ in range(3):  # each grid finds the window of the next
         points = [np.linspace(*window, POINTS) for window in windows]
         fine = [*map(_basis, axes, points)]
@@ -125,4 +125,4 @@ def _along(matrices: list[np.ndarray], values: np.ndarray) -> np.ndarray:
 def _extent(points: Axes, marked: np.ndarray) -> list[tuple[float, float]]:
     """Along each axis, one point beyond those that are marked under either hypothesis."""
     pairs = zip(points, marked.any(0).nonzero(), strict=True)
-    return [(u[max(at.min() - 1, 0)], u[min(at.max() + 1, POINTS - 1)]) for u, at in pairs]
+    return [tuple(u.take([at.min() - 1, at.max() + 1], mode="clip")) for u, at in pairs]

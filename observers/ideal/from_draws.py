@@ -67,6 +67,7 @@ def extrinsic_log_lr(
     if shape[1] * shape[2] < MIN_DRAWS:
         raise ValueError(f"an error estimate needs at least {MIN_DRAWS} posterior draws")
 
+    ratios: np.ndarray | None
     signals = None
     if known:
         ratios = rows
