@@ -98,6 +98,11 @@ class GaussianNoise(_Normal):
     sd: Positive
 
 
+def without_tails(mean: TensorVariable) -> TensorVariable:
+    """Where an object is empty, the far tail of a negative signal must not count as negative."""
+    return mean * ~((mean < 0) & (mean > -1e-6))
+
+
 class PoissonNoise(NoiseLaw):
     """Independent Poisson counts, whose means are the last stage's output."""
 
@@ -106,7 +111,7 @@ class PoissonNoise(NoiseLaw):
     model: Literal["poisson"] = "poisson"
 
     def add(self, name: str, mean: TensorVariable, **options: Any) -> TensorVariable:
-        return Counts(name, mean, **options)
+        return Counts(name, without_tails(mean), **options)
 
     def output(self, space: Space) -> Space:
         if space.is_complex:

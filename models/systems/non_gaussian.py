@@ -16,7 +16,7 @@ from idealobs.models._core.prior_graphs import model_data
 from idealobs.models._core.priors import scaled
 from idealobs.models._core.random_streams import NUMPY
 from idealobs.models.space import Space
-from idealobs.models.systems.noise import NoiseLaw, PoissonNoise
+from idealobs.models.systems.noise import NoiseLaw, PoissonNoise, without_tails
 from idealobs.models.xray.integrated import Integrated
 
 
@@ -82,7 +82,7 @@ class PoissonGaussianNoise(NoiseLaw):
 
     def add(self, name: str, mean: TensorVariable, **options: Any) -> TensorVariable:
         gain, sd = (model_data(f"{name}_noise_{k}", getattr(self, k)) for k in ("gain", "sd"))
-        return Integrated(name, *_readings(mean, gain, sd), **options)
+        return Integrated(name, *_readings(without_tails(mean), gain, sd), **options)
 
     def output(self, space: Space) -> Space:
         return PoissonNoise().output(space)
