@@ -70,3 +70,11 @@ def test_batches_have_one_size_and_keep_their_order():
     doubled = map_batches(lambda x: sizes.add(len(x)) or 2 * x, np.arange(1000.0))
     np.testing.assert_array_equal(doubled, 2 * np.arange(1000))
     assert len(sizes) == 1
+
+
+@pytest.mark.parametrize(("count", "sizes"), [(3, [4]), (10, [16]), (300, [256, 256])])
+def test_an_accelerator_gets_batches_that_suit_the_rows(monkeypatch, count, sizes):
+    monkeypatch.setattr("jax.default_backend", lambda: "gpu")
+    seen, rows = [], np.arange(count)
+    doubled = map_batches(lambda part: seen.append(len(part)) or 2 * part, rows, size=4)
+    assert seen == sizes and (doubled == 2 * rows).all()
