@@ -36,6 +36,7 @@ nav:
       - images-and-ratings.md
       - harder-tasks.md
       - observers.md
+      - learned.md
       - large-studies.md
       - library.md
   - Methods:

@@ -36,6 +36,11 @@ class Wiener(NamedTuple):
         centred = (cells - self.mean).reshape(len(cells), -1)
         return (centred @ self.inverse).reshape(cells.shape)
 
+    def clear_modes(self) -> np.ndarray:
+        """The backgrounds' share of the variance in each cosine mode."""
+        modes = _cosine_modes(self.mean.shape)
+        return (1 - np.vecdot(modes @ self.inverse, modes)).clip(0).reshape(self.mean.shape)
+
     def variance(self, backgrounds: np.ndarray) -> np.ndarray:
         return np.maximum(1 + self.gain * (backgrounds - self.mean), LEAST_VARIANCE)
 
@@ -102,11 +107,15 @@ def best_linear(
     return [(choice, wiener) for loss, choice, wiener in found if loss <= SLACK * least][-1]
 
 
+def _cosine_modes(shape: tuple[int, ...]) -> np.ndarray:
+    return np.kron(*(fft.dct(np.eye(side), norm="ortho", axis=0) for side in shape))
+
+
 def _filters(cells: np.ndarray, gain: np.ndarray) -> list[Wiener]:
     mean = cells.mean(0)
     centred = (cells - mean).reshape(len(cells), -1)
     covariance, identity = centred.T @ centred / len(cells), np.eye(mean.size)
-    modes = np.kron(*(fft.dct(np.eye(side), norm="ortho", axis=0) for side in mean.shape))
+    modes = _cosine_modes(mean.shape)
     diagonal = modes.T * np.vecdot(modes @ covariance, modes) @ modes
     spread = float(np.sqrt(np.trace(covariance) / mean.size + 1))
     blends = (covariance + share * (diagonal - covariance) + identity for share in SHRINKAGES)

@@ -24,7 +24,7 @@ from threadpoolctl import threadpool_limits
 from idealobs.inference._jax.batches import map_batches
 from idealobs.models._core.checks import checked_images, refuse
 from idealobs.models._core.random_streams import stream
-from idealobs.models.systems.noise import NoiseLaw
+from idealobs.models.systems.noise import GaussianNoise, PoissonNoise
 from idealobs.observers.learned.network import Ensemble, Layers, log_density, train
 from idealobs.observers.learned.training import (
     BACKGROUNDS_PER_CHANNEL,
@@ -58,7 +58,7 @@ class LearnedCio:
         cls,
         backgrounds: np.ndarray | Iterable[np.ndarray],
         signal: np.ndarray,
-        noise: NoiseLaw,
+        noise: GaussianNoise | PoissonNoise,
         channels: np.ndarray | int = CHANNELS,
         seed: int = 0,
     ) -> Self:
@@ -123,7 +123,10 @@ def _parts(stack: np.ndarray, signal: np.ndarray) -> list[np.ndarray]:
 
 
 def _standardised(
-    channels: np.ndarray, sample: np.ndarray, signal: np.ndarray, noise: NoiseLaw
+    channels: np.ndarray,
+    sample: np.ndarray,
+    signal: np.ndarray,
+    noise: GaussianNoise | PoissonNoise,
 ) -> tuple[np.ndarray, float]:
     """Templates for outputs with unit covariance, of which the signal moves only the last."""
     flat, sample = channels.reshape(len(channels), -1), sample.reshape(len(sample), -1)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from idealobs.observers.learned.blending import balanced, calibration
+from idealobs.observers.learned.blending import balanced, calibration, log_losses
 
 RIDGES = np.geomspace(1e-9, 10, 31)  # for each case
 NETWORK_CASES = 1000  # with fewer, there is no network
@@ -78,7 +78,7 @@ def corrected(
 
     def loss(classifier: Classifier) -> float:
         logits = classifier(validation.features)
-        return balanced(validation.truth) @ (np.logaddexp(0, logits) - validation.targets * logits)
+        return balanced(validation.truth) @ log_losses(logits, validation.targets)
 
     best, least, seen = linear, loss(linear), 0
     if len(training.truth) < NETWORK_CASES:

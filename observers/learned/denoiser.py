@@ -1,8 +1,7 @@
 """A small convolutional network that corrects a linear estimate of the noise.
 
 It works on blocks of 2 × 2 cells. A layer shows each block a few channels of its eight neighbours,
-and then applies a dense network to it, so nearly all the work is in plain matrix products, which a
-CPU does several times faster than convolutions.
+and then applies a gated dense network to it, so nearly all the work is in plain matrix products.
 """
 
 from typing import Any, NamedTuple
@@ -25,14 +24,14 @@ type Weights = dict[str, Any]
 
 class Size(NamedTuple):
     """Each of the `layers` has `channels`, shows a quarter of them to its neighbours, and has
-    twice as many hidden units."""
+    as many gated units."""
 
     channels: int
     layers: int
 
     def products(self) -> int:
         """The multiplications for one cell."""
-        return self.channels * (2 * STEM**2 + self.layers * self.channels * 35 // 4) // 4
+        return self.channels * (2 * STEM**2 + self.layers * self.channels * 31 // 4) // 4
 
 
 def initial(size: Size, shape: tuple[int, ...], rng: np.random.Generator) -> Weights:
@@ -48,7 +47,7 @@ def initial(size: Size, shape: tuple[int, ...], rng: np.random.Generator) -> Wei
         "shared": normal(layers, channels, shared),
         "widen": normal(layers, channels + 9 * shared, 2 * channels),
         "bias": np.zeros((layers, 2 * channels)),
-        "narrow": normal(layers, 2 * channels, channels) / 2,
+        "narrow": normal(layers, channels, channels) / 2,
         "out": np.zeros((channels, 4)),
     }
     return {name: array.astype(np.float32) for name, array in weights.items()}
@@ -66,7 +65,8 @@ def _network(weights: Weights, inputs: Array) -> Array:
         shared = jnp.pad(hidden @ weights["shared"][layer], ((0, 0), (1, 1), (1, 1), (0, 0)))
         around = [shared[:, i : i + rows, j : j + columns] for i in range(3) for j in range(3)]
         wide = jnp.concatenate([hidden, *around], -1) @ weights["widen"][layer]
-        hidden += jax.nn.relu(wide + weights["bias"][layer]) @ weights["narrow"][layer]
+        gates, values = jnp.split(wide + weights["bias"][layer], 2, -1)
+        hidden += jax.nn.silu(gates) * values @ weights["narrow"][layer]
     blocks = (hidden @ weights["out"]).reshape(cases, rows, columns, 2, 2).swapaxes(2, 3)
     return 0.3 * blocks.reshape(cases, 2 * rows, 2 * columns)[:, :height, :width]
 

@@ -21,7 +21,7 @@ SMALLEST_SIDE = 4
 def linear_denoiser(cases: Simulated, rng: np.random.Generator) -> tuple[Denoising, Lessons] | None:
     """None unless a signal is added to a field, which is seen through noise of a known variance."""
     task, imaging, field = cases.task, cases.imaging, cases.task.h0.space.field_of_view
-    sides = field if imaging else cases.raw.shape
+    sides = field if field and imaging else cases.raw.shape
     if not (task.signal and field and cases.measure.law and len(sides) == 2):
         return None
     stacks = (cases.mean_and_sd(x) for x, _ in cases.objects(TRAINING, cases.sampled))

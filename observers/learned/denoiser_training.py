@@ -16,7 +16,8 @@ WORK = 0.8e12  # floating-point operations of training, for each unit of effort
 SMALL, USUAL, LARGE, LARGEST = Size(16, 2), Size(32, 4), Size(48, 6), Size(64, 8)
 BATCH_CELLS, STEPS_AT_ONCE = 4096, 25
 STAGES, PATIENCE = 12, 3
-CHECK_CELLS = 2**18
+CHECK_CELLS, CURVATURE_CASES = 2**18, 2048
+BREADTH = 0.5  # of the loss, beside the signal's: the modes in which the backgrounds show
 GAIN = 0.99  # of the least error so far, below which a network counts as better
 
 type Watch = Callable[[int, PathIntegral], object]
@@ -46,6 +47,8 @@ class Lessons:
         self.noise = self.linear.wiener.draw(clean, self.rng)
         self.noisy = clean + self.noise
         self.best = Attempt(self._error(self.linear), self.linear, 0)
+        clear = self.linear.wiener.clear_modes()
+        self.trained_on = (self.emphasis + BREADTH * clear / (clear.sum() + 1e-9)).astype("f4")
 
     def _error(self, observer: PathIntegral) -> float:
         return weighted_error(observer.noise(self.noisy) - self.noise, self.emphasis)
@@ -61,15 +64,22 @@ class Lessons:
                 self._attempt(LARGE if effort < 30 else LARGEST, effort - first, watch)
             elif 0 < used <= 0.5:
                 self._attempt(SMALL, first * used / 2, watch)
-        best = self.best.observer
-        if best.network is None or len(best.signals) == 1:
-            return best
-        pulls = best.pull(self.noisy, 0)
-        return best._replace(curvature=_curvature(self.linear.curvature, pulls, best.signals))
+        return self._finished(self.best.observer)
+
+    def _finished(self, observer: PathIntegral) -> PathIntegral:
+        """With its curvature, by Louis's identity: the information if the background were known,
+        less what the denoiser's errors take away."""
+        if observer.network is None or len(observer.signals) == 1:
+            return observer
+        wiener, clean = observer.wiener, self.bank.sample(CURVATURE_CASES, self.rng)
+        noise, variance = wiener.draw(clean, self.rng), wiener.variance(clean)
+        errors = observer.pull(clean + noise, 0) - (noise / variance).reshape(len(clean), -1)
+        known = np.diag((1 / variance).mean(0).ravel())
+        return observer._replace(curvature=known - errors.T @ errors / len(errors))
 
     def _attempt(self, size: Size, effort: float, watch: Watch) -> Attempt:
-        cells, wiener = self.emphasis.size, self.linear.wiener
-        batch = max(BATCH_CELLS * size.channels // USUAL.channels // cells, 2)
+        cells = self.emphasis.size
+        batch = 2 * max(BATCH_CELLS * size.channels // USUAL.channels // cells // 2, 1)
         steps = WORK * effort / (6 * size.products() * cells * batch)
         calls = max(round(steps / STAGES / STEPS_AT_ONCE), 1)
         done = (np.arange(steps := STAGES * calls * STEPS_AT_ONCE) + 0.5) / steps
@@ -78,25 +88,26 @@ class Lessons:
         best, waited = Attempt(self._error(self.linear), self.linear, 0), 0
         for stage, stage_paces in enumerate(paces.reshape(STAGES, calls, -1), 1):
             for pace in stage_paces:
-                clean = self.bank.sample(batch * len(pace), self.rng)
-                linear = wiener.noise(noisy := clean + (noise := wiener.draw(clean, self.rng)))
-                arrays = inputs(wiener, noisy, linear), (noise - linear).astype(np.float32)
-                batches = (array.reshape(len(pace), batch, *array.shape[1:]) for array in arrays)
-                state = denoiser.descend(state, *batches, pace, self.emphasis.astype(np.float32))
-                self.seen += len(clean)
+                batches = self._batches(len(pace), batch // 2)
+                state = denoiser.descend(state, *batches, pace, self.trained_on)
             observer = self.linear._replace(network=jax.device_get(state[0]))
             error, waited = self._error(observer), waited + 1
             if error < best.error * (GAIN if best.used == 0 else 1):
                 best, waited = Attempt(error, observer, stage / STAGES), 0
             self.best = min(self.best, best, key=lambda attempt: attempt.error)
             if stage in (1, STAGES // 4, STAGES // 2, STAGES) or waited >= PATIENCE:
-                watch(self.seen, self.best.observer)
+                watch(self.seen, self._finished(self.best.observer))
             if waited >= PATIENCE:
                 break
         return best
 
-
-def _curvature(linear: np.ndarray, pulls: np.ndarray, signals: np.ndarray) -> np.ndarray:
-    """The linear denoiser's, raised by as much as the network adds to the signals' information."""
-    flat = signals.reshape(len(signals), -1)
-    return linear * np.square(pulls @ flat.T).mean() / np.vecdot(flat @ linear, flat).mean()
+    def _batches(self, steps: int, pairs: int) -> list[np.ndarray]:
+        """The network's inputs and targets. A background comes with some noise and with its
+        negative, which cancels much of the noise in the gradient."""
+        wiener, clean = self.linear.wiener, self.bank.sample(steps * pairs, self.rng)
+        noise = wiener.draw(clean, self.rng).repeat(2, 0)
+        noise[1::2] *= -1
+        linear = wiener.noise(noisy := clean.repeat(2, 0) + noise)
+        self.seen += len(noisy)
+        arrays = inputs(wiener, noisy, linear), (noise - linear).astype(np.float32)
+        return [array.reshape(steps, 2 * pairs, *array.shape[1:]) for array in arrays]

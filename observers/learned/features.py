@@ -104,7 +104,7 @@ def _filtered(images: np.ndarray) -> list[np.ndarray]:
 def _clear_bands(difference: np.ndarray, centred: np.ndarray, uncertainty: float) -> np.ndarray:
     """The difference, split into bands, with each shrunk to 0 wherever chance could explain it."""
     images = np.concatenate([difference[None], centred])
-    blurs = [images, *(_blurred(images, scale) for scale in SCALES), 0]
+    blurs = [images, *(_blurred(images, scale) for scale in SCALES), 0 * images]
     bands = []
     for scale, (fine, coarse) in zip((1.0, *SCALES), pairwise(blurs), strict=True):
         band = fine - coarse

@@ -4,8 +4,8 @@ A signal in a field, with noise of a known variance, gives a denoiser. A classif
 that may miss, from the likelihood where there is one and otherwise from the labels.
 """
 
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -34,14 +34,15 @@ def learn_from_model(source: Simulation, effort: float) -> Trained:
     complete = denoising and law and law.gaussian and not cases.processed
     features = None if complete else _features(source, cases, template, rng)
 
-    readers: dict[str, Callable] = {"linear": lambda data: template.ratios(data)[:, 0]}
+    readers: dict[str, Any] = {"linear": lambda data: template.ratios(data)[:, 0]}
     readers |= {"features": features} if features else {}
     readers |= {"cells": partial(denoising.cells, adjoint=cases.adjoint)} if denoising else {}
-    held = _read(cases, VALIDATION, cases.validating, readers, rng)
+    searching = denoising and len(denoising.path.signals) > 1
+    held = _read(cases, VALIDATION, cases.validating // (4 if searching else 1), readers, rng)
     parts: list[Part] = [template]
     truth, ratings, watched = held["truth"], [held["linear"]], slice(None)
     if denoising:
-        cost = held["cells"][0].size * (4 if len(denoising.path.signals) > 1 else 1)
+        cost = held["cells"][0].size * (8 if searching else 1)
         watched = slice(max(int(CURVE_CELLS * effort**0.5) // cost, FEWEST_WATCHED))
     curve = [(0, roc(ratings[0][watched], truth[watched]).auc)]
 
@@ -66,7 +67,8 @@ def learn_from_model(source: Simulation, effort: float) -> Trained:
             denoising._replace(path=(path := path._replace(views=1 + (effort >= THOROUGH))))
         )
         ratings.append(mean_ratio(path(held["cells"])))
-    blend = best_blend(table := np.transpose(ratings), truth, held["targets"])
+    groups = held["groups"] if source.task.finite else None
+    blend = best_blend(table := np.transpose(ratings), truth, held["targets"], groups)
     seen = curve.pop()[0] if len(curve) > 1 else cases.count
     curve.append((seen, roc(blend(table)[watched], truth[watched]).auc))
     return Trained.of(source.shape, parts, blend, curve)
@@ -77,7 +79,7 @@ def _read(
 ) -> dict[str, np.ndarray]:
     """The cases in a random order. Only what the readers make of their data is kept."""
     rows = [
-        {"truth": block.truth, "targets": block.targets}
+        {"truth": block.truth, "targets": block.targets, "groups": block.groups}
         | {name: read(block.data) for name, read in readers.items()}
         for block in cases.blocks(purpose, pairs)
     ]

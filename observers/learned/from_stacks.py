@@ -28,7 +28,8 @@ def learn_from_stacks(source: TrainingImages, effort: float) -> Trained:
     fewest = min(map(len, source.stacks))
     if fewest < FOLDS:  # too few to hold any out
         return _linear_alone(source)
-    rated, truth, curve = [], [], []
+    rated, truth = [], []
+    curve: list[tuple[int, float]] = []
     for fold in range(FOLDS)[-1 if fewest >= MANY_IMAGES else 0 :]:
         runs = [slice(fold * len(s) // FOLDS, (fold + 1) * len(s) // FOLDS) for s in source.stacks]
         rest, held = zip(
@@ -80,7 +81,8 @@ def _rated(part: Part, images: np.ndarray) -> np.ndarray:
 
 def _linear(source: TrainingImages) -> dict:
     """The Hotelling observer first, where the images allow it, and a channelized one."""
-    moments, found = source.moments(), {}
+    found: dict[str, Part] = {}
+    moments = source.moments()
     large = min(moments.count, moments.signal.size) > MAX_RANK
     for name, observer in (
         ("the Hotelling template", Hotelling()),

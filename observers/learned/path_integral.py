@@ -19,7 +19,7 @@ import numpy as np
 from idealobs.observers.learned.backgrounds import Wiener, turned
 from idealobs.observers.learned.denoiser import Weights, correction
 
-ANCHORS = 3
+ANCHORS = 6
 NEAR = 0.5  # of a signal's own d′², within which an anchor stands for it
 GAUSS_LEGENDRE = 0.5 + np.array([-0.5, 0.5]) / 3**0.5
 TURNS = (0, 7, 3, 4, 1, 6, 2, 5)  # in this order, the first few differ most
@@ -61,13 +61,14 @@ class PathIntegral(NamedTuple):
     def _of_many(self, cells: np.ndarray) -> np.ndarray:
         flat, case = self.signals.reshape(len(self.signals), -1), np.arange(len(cells))
         bent = flat @ self.curvature
-        energy, start = np.vecdot(bent, flat), self.pull(cells, 0)
+        energy, start = np.vecdot(bent, flat), self._replace(views=2 * self.views).pull(cells, 0)
         ratios = start @ flat.T - energy / 2
         distance = np.tile(energy, (len(cells), 1))  # from the nearest anchor; 0 is the first
-        for _ in range(min(ANCHORS, len(flat))):
+        for number in range(min(ANCHORS, len(flat))):
             best = np.where(distance > NEAR * energy, ratios, -np.inf).argmax(1)
             anchor = self.signals[best]
-            middle, end = self.pull(cells, anchor / 2, 1), self.pull(cells, anchor)
+            careful = self._replace(views=self.views * (1 + (number < 2)))
+            middle, end = careful.pull(cells, anchor / 2, 1), careful.pull(cells, anchor)
             simpson = np.vecdot(start + 4 * middle + end, flat[best]) / 6
             gap = energy - 2 * bent[best] @ flat.T + energy[best, None]
             slopes = end @ flat.T

@@ -29,11 +29,12 @@ SPOT_CASES = 256  # that are measured over all the signals, to find what each ad
 
 
 class Block(NamedTuple):
-    """Cases of H0 and then as many of H1."""
+    """Cases of H0 and then as many of H1. Those of one object or patient share a group."""
 
     data: np.ndarray
     truth: np.ndarray
     targets: np.ndarray
+    groups: np.ndarray
 
 
 def imaging_of(source: Simulation) -> Imaging | None:
@@ -91,7 +92,9 @@ class Simulated:
     def blocks(self, purpose: str, pairs: int) -> Iterator[Block]:
         """A pair shares its noise. With a likelihood, a target is the chance of H1 given the raw
         data and the background: it has the label's mean for any data, and less noise."""
+        groups = self._groups(purpose, pairs)
         for number, objects in enumerate(self.objects(purpose, pairs)):
+            own, groups = np.split(groups, [len(objects[0])], 1)
             noise = (stream(self.seed, f"learned {purpose}", number) for _ in objects)
             each = [
                 self.measure(x, rng, slice(None)) for x, rng in zip(objects, noise, strict=True)
@@ -102,7 +105,18 @@ class Simulated:
                 with np.errstate(all="ignore"):
                     ratios = np.concatenate([self._known(y, objects[0])[:, 0] for y in each])
                 targets = np.where(np.isnan(ratios), truth, expit(ratios))
-            yield Block(self._shown(raw), truth, targets)
+            yield Block(self._shown(raw), truth, targets, own.ravel())
+
+    def _groups(self, purpose: str, pairs: int) -> np.ndarray:
+        """(class, pair). A case that shares its object with no other has a number of its own."""
+        alone = -1 - np.arange(2 * pairs).reshape(2, pairs)
+        if not (self.task.finite and purpose == VALIDATION):
+            return alone
+        simulator = Simulator(self.task, [], self.seed, purpose)
+        found = np.array(
+            [simulator.groups(int(h or bool(self.task.signal)), 0, pairs) for h in (0, 1)]
+        )
+        return np.where(found < 0, alone, found)
 
     def _shown(self, raw: np.ndarray) -> np.ndarray:
         return self.processed.apply(raw) if self.processed else raw

@@ -1,5 +1,6 @@
 """A trained observer: plain arrays, which rate new data and can be saved."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,7 +121,8 @@ class Trained(NamedTuple):
         return with_chances(result, np.concatenate(chances)) if chances else result
 
 
-class LearnedScorer(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class LearnedScorer:
     """The ratings' `attrs` have the learning curve, and say what training chose."""
 
     trained: Trained

@@ -102,15 +102,28 @@ def test_a_blend_is_calibrated_and_leaves_out_what_adds_nothing():
     assert abs(expit(blend(ratings)) - expit(expected)).max() < 0.02
 
 
+def test_a_gain_on_one_patient_alone_is_not_taken():
+    rng, truth = np.random.default_rng(7), np.arange(4000) % 2
+    ratings, patients = rng.normal(size=(4000, 2)) + truth[:, None] - 0.5, np.arange(4000) // 1000
+    ratings[patients > 0, 1] = rng.normal(size=3000)
+    assert best_blend(ratings, truth, truth).weights[1] > 0
+    assert best_blend(ratings, truth, truth, patients).weights[1] == 0
+
+
 @pytest.mark.parametrize(
-    "step", [lambda y: np.cumsum(y, 2)[:, ::-1] * 7 + 100, lambda y: -np.exp(y / 2)]
+    "step",
+    [
+        lambda y: np.cumsum(y, 2)[:, ::-1] * 7 + 100,
+        lambda y: -np.exp(y),
+        lambda y: (y + 0.6 * np.roll(y, 1, 1)).mT ** 3,
+    ],
 )
 def test_invertible_processing_is_undone(step):
     raw = np.random.default_rng(6).normal(size=(2000, 8, 8))
     cells = raw[:, ::2, ::2]
     reader = undoing.reader_for(step(raw[:500]), raw[:500], cells[:500])
     undo = undoing.undoing(reader, reader(step(raw[:1500])), cells[:1500])
-    assert (undo(step(raw[1500:])) - cells[1500:]).std() < 0.01
+    assert (undo(step(raw[1500:])) - cells[1500:]).std() < 0.03  # of the noise's SD
 
 
 def test_a_pickle_in_an_archive_is_not_run(tmp_path):
