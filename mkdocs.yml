@@ -28,6 +28,7 @@ nav:
   - How to:
       - protocols.md
       - patients.md
+      - scans.md
       - scan-patients.md
       - spectra.md
       - own-model.md
