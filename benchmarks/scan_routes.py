@@ -51,7 +51,11 @@ def main(folder: str) -> None:
         print(f"{name}: done", file=sys.stderr, flush=True)
     table = pd.DataFrame(rows, columns=["scanner", "observer", "place", "gap", "estimate"])
     table = table.assign(covered=table.gap <= table.estimate, kept=table.estimate <= TOLERANCE)
-    columns = {"places": ("gap", "size"), "median_gap": ("gap", "median"), "max_gap": ("gap", "max")}
+    columns = {
+        "places": ("gap", "size"),
+        "median_gap": ("gap", "median"),
+        "max_gap": ("gap", "max"),
+    }
     columns |= {"covered": ("covered", "sum"), "kept_quick": ("kept", "sum")}
     for by in ["observer", "place"], ["observer", "scanner"]:
         print(table.groupby(by).agg(**columns).round(4))

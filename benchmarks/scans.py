@@ -34,7 +34,12 @@ def whole_commands(scratch: Path) -> None:
         before = None
         for label, source in pair.items():
             elapsed, memory = run(source)
-            row(label, f"{elapsed:.1f}", f"{memory:.0f}", f"{elapsed / before:.1f}" if before else "")
+            row(
+                label,
+                f"{elapsed:.1f}",
+                f"{memory:.0f}",
+                f"{elapsed / before:.1f}" if before else "",
+            )
             before = elapsed
 
 

@@ -241,6 +241,7 @@ BESIDE |= {
     ("object", "cylinder"): _scanned,
     ("object", "slices"): _scanned,
     ("signal", "lesion"): _scanned,
+    ("system", "ct-scan"): lambda: {"task": _scanned()["task"]},
 }
 
 

@@ -30,12 +30,13 @@ def disk_transform(frequency: np.ndarray, diameter_mm: np.ndarray) -> np.ndarray
 
 
 def bands_of(scan: Scan, lines: Lines, diameter_mm: np.ndarray) -> Bands:
-    """There are four bands to each ripple of the disk's squared transform, and more near zero."""
-    fan = scan.fan
-    highest = np.maximum(1 / (fan.aperture * fan.channel_mm), 8 / diameter_mm)
-    k = np.arange(min(int(4 * (highest * diameter_mm).max()) + 8, MOST_FREQUENCIES))[:, None] + 0.5
-    frequency = (np.hypot(k, 8) - 8) / (4 * diameter_mm)
-    weight = k / np.hypot(k, 8) / (4 * diameter_mm) * 2 * np.pi / len(ANGLES)
+    """There are four bands to each ripple of the disk's or the blur's power, and more near zero."""
+    fan, aperture = scan.fan, scan.fan.aperture * scan.fan.channel_mm
+    step = 1 / (4 * np.maximum(diameter_mm, 2 * aperture + fan.focal_spot_mm))
+    highest = np.clip(8 / diameter_mm, 1 / aperture, 60 / aperture)
+    k = np.arange(min(int((highest / step).max()) + 8, MOST_FREQUENCIES))[:, None] + 0.5
+    frequency = (np.hypot(k, 8) - 8) * step
+    weight = k / np.hypot(k, 8) * step * 2 * np.pi / len(ANGLES)
     blur = (lines.share * fan.transfer(frequency[:, None, :, None], lines.distance_mm) ** 2).sum(1)
     power = scan.patient.texture.power(frequency) / frequency
     masking, hidden = lines.strength[:, None] * blur * power[..., None], lines.hidden

@@ -17,6 +17,7 @@ from scipy.optimize import brentq
 from scipy.special import log_ndtr, logsumexp, ndtr, ndtri, ndtri_exp, stdtrit
 
 MOST_GROUPS = 50  # more are merged, in turn
+MOST_VALUES = 256
 LEAST_D, LEAST_P = 1e-9, 1e-16
 
 
@@ -38,19 +39,28 @@ class SiteRoc:
     group: np.ndarray
 
     @cached_property
-    def _members(self) -> list[np.ndarray]:
+    def _chances(self) -> tuple[np.ndarray, np.ndarray]:
+        """Some values of d′, and (group, value) their chances. Where there are many sites, each is
+        shared between its two neighbours on a fine grid."""
         groups = np.unique_inverse(self.group).inverse_indices % MOST_GROUPS
-        return [np.flatnonzero(groups == k) for k in range(groups.max() + 1)]
+        values = np.unique(d := np.maximum(self.d, LEAST_D))
+        if len(values) > MOST_VALUES:
+            values = np.geomspace(values[0], values[-1], MOST_VALUES)
+        cell, rest = np.divmod(np.interp(d, values, np.arange(len(values))), 1)
+        chances = np.zeros((groups.max() + 1, len(values) + 1))
+        for step, share in enumerate((1 - rest, rest)):
+            np.add.at(chances, (groups, cell.astype(int) + step), share * self.weight)
+        return values, chances[:, :-1] / self.weight.sum()
 
     @cached_property
     def _log_misses(self) -> np.ndarray:
         """(group, group): the logarithm of their part of 1 − AUC, which keeps a large d′ exact."""
-        log_weight, rows = np.log(self.weight / self.weight.sum()), []
-        for own in self._members:
-            terms = log_ndtr(-np.hypot(self.d[own, None], self.d) / 2) + log_weight[own, None]
-            by_site = logsumexp(terms, 0) + log_weight
-            rows.append([np.logaddexp.reduce(by_site[other]) for other in self._members])
-        return np.array(rows)
+        d, chances = self._chances
+        table = log_ndtr(-np.hypot(d[:, None], d) / 2)
+        held = [(own > 0, np.log(own[own > 0])[:, None]) for own in chances]
+        for _ in range(2):
+            table = np.array([np.logaddexp.reduce(table[rows] + logs) for rows, logs in held]).T
+        return table
 
     @cached_property
     def detectability(self) -> float:
@@ -63,9 +73,8 @@ class SiteRoc:
     @cached_property
     def without_each(self) -> np.ndarray:
         """log d′ with each group left out in turn."""
-        if len(self._members) == 1:
+        if len(shares := self._chances[1].sum(1)) == 1:
             return np.log([self.detectability])
-        shares = np.array([self.weight[own].sum() for own in self._members]) / self.weight.sum()
         rest = [
             np.logaddexp.reduce(np.delete(np.delete(self._log_misses, k, 0), k, 1), None)
             for k in range(len(shares))

@@ -21,6 +21,11 @@ def read_bowtie(path: Path | str) -> Bowtie:
 
     A header names the materials and the unit, as in `Al (mm)`. Without one, the four columns are
     XCIST's: aluminium, graphite, copper and titanium, in cm.
+
+    Parameters
+    ----------
+    path
+        The text file or workbook.
     """
     with place(path):
         table = read_table(Path(path))

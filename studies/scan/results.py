@@ -35,7 +35,9 @@ def run_scans(study: Study, on: Runner) -> xr.DataTree:
     best = max(own, key=lambda name: own[name].detectability)
     variations = Variations(study, observer, own, on.part(OWN_SHARE, OWN_SHARE))
     groups = {"curves": variations.curves(), "match": matches_to_best(variations, best)}
-    return _tree(root, study, groups | {"map": variations.map(best)})
+    groups["map"] = variations.map(best)
+    on.progress(1)
+    return _tree(root, study, groups)
 
 
 def sweep_scans(

@@ -3,8 +3,10 @@ import pytest
 from dense_scans import on_points, on_rings
 from scans import ALUMINIUM, reduced, sites_and_scan, small_task
 
+from idealobs.inference.scan.consistency import between_angles
 from idealobs.inference.scan.fourier import locally_fourier
 from idealobs.inference.scan.full import full_solve
+from idealobs.inference.scan.lines import lines_at
 from idealobs.models import CtScan, Exposure
 from idealobs.observers.scan.detectability import ideal_detectability
 
@@ -66,6 +68,26 @@ def test_a_scan_of_few_views_gets_the_full_solve_which_is_right(kind, acquisitio
     assert known == pytest.approx(
         on_points(scanner, 30, 5, [9, -5], dense[0], 0 * dense[1], 1), rel=0.003
     )
+
+
+@pytest.mark.parametrize("diameter_mm", [0.1, 1.5, 40])
+@pytest.mark.parametrize("at_mm", [[0, 0], [0.4, 0], [-21, 13]])
+def test_the_quick_route_covers_the_exact_sum_for_any_size_of_lesion(diameter_mm, at_mm):
+    task = small_task({"diameter_mm": diameter_mm, "at_mm": at_mm}, diameter_mm=100, grid_mm=1)
+    sites, scan = sites_and_scan(task, reduced(views=180, aperture=0.9, focal_spot_mm=1))
+    (d,), (error,), _ = locally_fourier(scan, sites)
+    exact = full_solve(scan, sites, 0.01).d[0]
+    assert abs(d - exact) <= error
+    assert ideal_detectability(scan, sites).d[0] == pytest.approx(exact, rel=0.02)
+
+
+def test_one_spectrum_gains_from_the_link_between_angles():
+    """The lesion's water and iodine nearly cancel, by an amount that changes with the view."""
+    task, _ = problem([150, 60], 8, [0, 0], (-4, 0.1), (20, 0.05), 0, 2, grid_mm=1)
+    sites, scan = sites_and_scan(task, reduced(exposures=spectra("single", 1e6), channels=80))
+    (d,), (error,), _ = locally_fourier(scan, sites)
+    assert abs(d - full_solve(scan, sites, 0.005).d[0]) <= error
+    assert between_angles(scan, lines_at(scan, sites), sites)[0] > 0.05 * d**2
 
 
 def test_sites_solved_together_are_as_they_are_alone():

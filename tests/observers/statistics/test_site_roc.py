@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import ndtr
 
 from idealobs.observers import roc
 from idealobs.observers.statistics.site_roc import SiteRoc, pooled_detectability
@@ -21,6 +22,12 @@ def test_the_area_and_the_curve_are_those_of_pooled_ratings():
 @pytest.mark.parametrize("d", [1e-3, 1, 300])
 def test_equal_sites_keep_their_d(d):
     assert pooled_detectability(np.full(3, d), np.ones(3)) == pytest.approx(d)
+
+
+def test_many_sites_have_the_area_of_the_plain_sum():
+    d = np.random.default_rng(2).lognormal(0.5, 0.7, 1500)
+    plain = ndtr(np.hypot(d[:, None], d) / 2).mean()
+    assert population(d, np.arange(1500) // 7).auc == pytest.approx(plain, abs=2e-5)
 
 
 def test_the_jackknife_leaves_out_whole_patients():
