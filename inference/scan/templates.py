@@ -61,7 +61,7 @@ def known_background_log_lr(
     for data, (beam, (lengths, *angles)) in zip(own, scan.beam_rays(chords), strict=True):
         views, channels = np.nonzero(lengths > 0)
         known = background[:, beam.views[views], channels]
-        ends = (known + lengths[views, channels, None] * change for change in site.change)
-        ratios = ray_ratios(beam, *ends, angles[0][views, 0], angles[1][channels])
+        first, second = (known + lengths[views, channels, None] * one for one in site.change)
+        ratios = ray_ratios(beam, first, second, angles[0][views, 0], angles[1][channels])
         log_lr += (np.vecdot(ratios.weights, data[:, views, channels]) - ratios.offset).sum(1)
     return log_lr

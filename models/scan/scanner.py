@@ -161,7 +161,7 @@ class CtScan(StagedSystem, ScanSettings):
             ),
         )
         owners = [int(re.findall(r"\d+", label)[0]) - 1 for label in sums.sums.labels]
-        switching = [Switching(owners=owners)] if self.stride > 1 else []
+        switching = [Switching(owners=tuple(owners))] if self.stride > 1 else []
         return FanProjection(fan=fan, grid_mm=self.grid_mm), beer_lambert, light, sums, *switching
 
     @property

@@ -23,7 +23,7 @@ def ideal_detectability(
     Both routes are linear in the texture. The error includes what that leaves out.
     """
     d, error, method = locally_fourier(scan, sites)
-    if len(doubtful := np.flatnonzero(error / tolerance > d)):
+    if doubtful := np.flatnonzero(error / tolerance > d).tolist():
         within = SOLVE_WITHIN * min(tolerance, TOLERANCE)
         solved = full_solve(scan, [sites[k] for k in doubtful], within)
         d[doubtful], error[doubtful] = solved.d, solved.error
