@@ -1,7 +1,7 @@
 """The quick route against the full solve, on real slices:   python benchmarks/scan_routes.py FOLDER
 
 FOLDER holds CT series. The places are in plain tissue, on the edges of organs and beside bone. The
-scanners are three of `liver-lesion`'s, with half the views and a point source to save time.
+scanners are three of `liver-lesion`'s, with 480 views, 1 mm channels and a point source.
 """
 
 import sys
@@ -18,6 +18,7 @@ from idealobs.models.patients.slices import slice_sites
 from idealobs.observers.scan.detectability import TOLERANCE
 from idealobs.studies import read_ct_series, read_study
 
+SMALLER = {"views": 480, "channels": 516, "channel_mm": 1, "focal_spot_mm": 0}
 PLACES = {"120 kVp": 17, "dual source": 17, "CdTe": 16}
 
 
@@ -39,16 +40,21 @@ def main(folder: str) -> None:
     whole = slice_sites(task)
     numbers = np.linspace(0, len(whole.slices) - 1, len(PLACES)).astype(int)
     for number, (name, count) in zip(numbers, PLACES.items(), strict=True):
-        scanner = study.dose.spend(task, study.systems[name].changed(views=576, focal_spot_mm=0))
+        scanner = study.dose.spend(task, study.systems[name].changed(**SMALLER))
         scan = scanner.scan_of(one := whole.slices[number], whole.materials)
         first = whole.sites[0]
         kinds, centres = zip(*places(one, whole.materials, 3, count, rng), strict=True)
         sites = [first._replace(at_mm=at_mm) for at_mm in centres]
         for observer, seen in ("ideal", scan), ("bke", scan.with_texture(0)):
-            quick, full = locally_fourier(seen, sites), full_solve(seen, sites, 0.002)
+            quick, full = locally_fourier(seen, sites), full_solve(seen, sites, 0.003)
             gaps = zip(kinds, abs(quick.d / full.d - 1), quick.error / quick.d, strict=True)
             rows += [(name, observer, *gap) for gap in gaps]
-        print(f"{name}: done", file=sys.stderr, flush=True)
+        print(
+            name,
+            np.round([row[3:] for row in rows[-2 * count :]], 4).T,
+            file=sys.stderr,
+            flush=True,
+        )
     table = pd.DataFrame(rows, columns=["scanner", "observer", "place", "gap", "estimate"])
     table = table.assign(covered=table.gap <= table.estimate, kept=table.estimate <= TOLERANCE)
     columns = {

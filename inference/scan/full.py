@@ -7,6 +7,9 @@ The texture that best imitates the lesion s minimises
 where T makes a texture of independent standard normals z. F is taken half-way between the two
 hypotheses. The rays through the lesion then get their exact means and variances under both, so
 that a strong signal has the d′ of its own ratings.
+
+The bright rays at the body's edge slow the iterations, though they hardly matter, so they are first
+dimmed. What they then add to d′² is counted as an error, and if that is too much they are restored.
 """
 
 from collections import deque
@@ -16,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from idealobs.inference.scan.conjugate_gradients import iterates
+from idealobs.inference.scan.conjugate_gradients import Iterate, iterates
 from idealobs.inference.scan.contrast import ray_ratios
 from idealobs.inference.scan.results import Detectabilities
 from idealobs.models.patients.slices import LesionSite
@@ -26,6 +29,7 @@ from idealobs.models.scan.texture_grid import loadings
 
 METHOD, EXACT_SUM = "conjugate gradients", "sum over every ray"
 MOST_STEPS, RECENT = 400, 6
+CEILINGS = (4, np.inf)  # on a ray's information, as multiples of that through the lesion
 WEAK = 0.05  # an optical depth up to which sites share their Fisher matrices
 HELD_VALUES = 2**24  # of the sinograms of the sites that are solved together
 GRID_ERROR = 0.004  # of d′, from the texture's pixels
@@ -94,14 +98,14 @@ def _solve(
         nothing = np.zeros_like(scan.thickness)
         yield from (Imitation(nothing, d_squared, 0, 0, information) for d_squared in known)
         return
-    # The preconditioner takes the information through the lesions to hold everywhere.
-    typical = (squares / (chords**2).sum((0, 1))[:, None, None]).mean(0)
-    strength, turn = np.linalg.eigh(root.T @ typical @ root)
-    root, grid = root @ turn, texture_grid(scan, min(site.diameter_mm for site in sites))
+    # The preconditioner takes the information through each lesion to hold everywhere.
+    typical = squares / (chords**2).sum((0, 1))[:, None, None]
+    root = root @ np.linalg.eigh(root.T @ typical.mean(0) @ root)[1]
+    strength = np.maximum(np.einsum("ki,skl,li->is", root, typical, root), 1e-300)
+    grid = texture_grid(scan, min(site.diameter_mm for site in sites))
     frequency, between = grid.frequency_per_mm, root.T @ lit @ root
     response = fan.views / (np.pi * fan.channel_mm) * fan.transfer(frequency, fan.source_mm) ** 2
-    power = response * scan.patient.texture.power(frequency) / frequency
-    diagonal = power[..., None, None] * np.maximum(strength, 0)[:, None]
+    diagonal = (response * scan.patient.texture.power(frequency) / frequency)[..., None, None]
 
     def forward(z: np.ndarray) -> np.ndarray:
         sinograms = fan.project(grid.fields(z.reshape(*grid.shape, -1)), grid.pixel_mm)
@@ -113,17 +117,35 @@ def _solve(
         return z.reshape(*grid.shape, *sinograms.shape[2:])
 
     b = back(root.T @ lit @ contrast * chords[:, :, None])
-    gains = deque([np.zeros(len(sites))], RECENT + 1)
-    for state in islice(iterates(lambda z: back(between @ forward(z)), diagonal, b), MOST_STEPS):
+    brightness = np.einsum("vcii->vc", between)[..., None] / strength.sum(0)
+    for ceiling in (np.inf,) if ratings else CEILINGS:
+        dimmed = np.where(chords > 0, 1, 1 / np.maximum(brightness / ceiling, 1))[:, :, None]
+        steps = iterates(
+            lambda z, w=dimmed: back(w * (between @ forward(z))), diagonal * strength, b
+        )  # type: ignore[misc]
+        state, lacking = _settled(steps, known, tolerance, ratings)
+        d_squared, fields = np.maximum(known - state.gain, 0), forward(state.z)
+        at_stake = np.minimum(1 / dimmed - 1, 1) * dimmed * fields * (between @ fields)
+        at_stake = at_stake.sum((0, 1, 2))
+        if (at_stake <= 2 * tolerance * d_squared).all():
+            break
+    fields = np.pad(fields, ((0, 0), (kept.start,) * 2, (0, 0), (0, 0)))
+    for k, numbers in enumerate(zip(d_squared, lacking + at_stake, state.residual, strict=True)):
+        yield Imitation(fields[..., k] @ root.T, *numbers, information)
+
+
+def _settled(
+    steps: Iterator[Iterate], known: np.ndarray, tolerance: float, ratings: bool
+) -> tuple[Iterate, np.ndarray]:
+    """The last iterate, and what its gain may still lack: as much as the last few steps added."""
+    gains = deque([np.zeros(len(known))], RECENT + 1)
+    for state in islice(steps, MOST_STEPS):
         gains.append(state.gain)
-        d_squared = np.maximum(known - state.gain, 0)
         lacking = np.minimum(state.gain - gains[0], state.residual)
         left = state.residual / tolerance if ratings else lacking / 2
-        if (left <= tolerance * d_squared).all():
+        if (left <= tolerance * np.maximum(known - state.gain, 0)).all():
             break
-    fields = np.pad(forward(state.z), ((0, 0), (kept.start,) * 2, (0, 0), (0, 0)))
-    for k, numbers in enumerate(zip(d_squared, lacking, state.residual, strict=True)):
-        yield Imitation(fields[..., k] @ root.T, *numbers, information)
+    return state, lacking
 
 
 def hardest_pair(scan: Scan, site: LesionSite, imitation: Imitation) -> np.ndarray:
