@@ -33,7 +33,8 @@ def folded_lesion(
     moved = (weight * (kept * folds.sum(0) ** 2 - lines.own.sum(1) * (folds**2).sum(0))).sum(0)
     unsteady = np.minimum(np.sqrt(fan.channel_mm / np.hypot(x, y + 1e-9)[:, 0]) / np.pi, 1)
     doubt = DOUBT * (abs(beat) * np.maximum(unsteady, abs(steady)) + abs(moved) * unsteady**2)
-    return steady * beat + steady**2 * moved, doubt
+    # A lesion that is smaller than a channel has further folds.
+    return steady * beat + steady**2 * moved, doubt * (1 + (diameter * sampling < 1))
 
 
 def folded_texture(scan: Scan, lines: Lines, bands: Bands, sites: list[LesionSite]) -> np.ndarray:

@@ -19,7 +19,7 @@ from idealobs.inference.scan.aliasing import folded_lesion, folded_texture
 from idealobs.inference.scan.bands import bands_of
 from idealobs.inference.scan.consistency import between_angles
 from idealobs.inference.scan.corrections import across_lesion, at_skin
-from idealobs.inference.scan.lines import lines_at
+from idealobs.inference.scan.lines import GRID, lines_at
 from idealobs.inference.scan.results import Detectabilities
 from idealobs.models.patients.slices import LesionSite
 from idealobs.models.scan.scan import Scan
@@ -50,9 +50,11 @@ def _detectability(scan: Scan, sites: list[LesionSite]) -> tuple[np.ndarray, np.
     d_squared = np.maximum(by_angle.sum(1) + gained + linked + folded, 0)
     depth = scan.optical_depth(np.array([site.contrast for site in sites])) * diameter
     views = min(len(beam.views) for beam in scan.beams)
+    middle = lines.profile[len(GRID) // 2 - 1 : len(GRID) // 2 + 1, 0, 0].mean(0)
+    curvature = (by_angle * (1 - middle / (lines.own + 1e-300))).sum(1)
     error = (
         (FLOOR + depth**2 / 24) * d_squared
-        + DOUBT_ACROSS * abs(by_angle - stationary).sum(1)
+        + DOUBT_ACROSS * (abs(by_angle - stationary).sum(1) + 2 * abs(curvature))
         + DOUBT_AT_SKIN * abs(gained)
         + DOUBT_BETWEEN * linked
         + 2 * ((unsettled * stationary).sum(1) + unsettled_at_skin)

@@ -25,9 +25,9 @@ STONES = {
     "versus": {"replaces_with": "uric acid"},
 }
 CASES = {
-    "bins": ({"adds_mg_ml": {"iodine": 1}}, {"exposures": BINS}),
-    "switching": ({"adds_mg_ml": {"iodine": 1.2}}, {"exposures": PAIR, **REAL}),
-    "starved stone": (STONES, {"exposures": [BINS[0].giving(photons=0.8)]}),
+    "bins": ({"adds_mg_ml": {"iodine": 0.42}}, {"exposures": BINS}),
+    "switching": ({"adds_mg_ml": {"iodine": 0.5}}, {"exposures": PAIR, **REAL}),
+    "starved stone": (STONES, {"exposures": [BINS[0].giving(photons=0.3)]}),
 }
 
 
@@ -37,8 +37,13 @@ def set_up(name):
     return task, reduced(views=48, channels=40, **settings)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.slow if name == "bins" else pytest.mark.long)
+        for name in CASES
+    ],
+)
 def test_2000_sinograms_have_the_predicted_auc_and_are_calibrated(name):
     task, scanner = set_up(name)
     cases, (sites, scan) = simulate(task, scanner, 1000), sites_and_scan(task, scanner)
