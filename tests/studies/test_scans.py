@@ -223,3 +223,22 @@ def test_xcists_own_bowties(samples):
     for name in "small", "medium", "large":
         bowtie = read_bowtie(samples / "detectors" / f"{name}.txt")
         assert 30 < bowtie.beyond_centre_mm(np.array(0.47), 595)[0] < 36
+
+
+@pytest.mark.long
+def test_liver_lesion_runs_on_real_series_and_names_no_patient(samples, tmp_path):
+    import pydicom
+
+    folder, text = samples / "ct" / "series", command("new", "liver-lesion").stdout
+    torsos = 'model = "torso"\norgan = "liver"\npatients = 12'
+    assert torsos in text
+    text = text.replace(torsos, f'model = "ct-series"\nfolder = "{folder.as_posix()}"')
+    (path := tmp_path / "own.toml").write_text(text, "utf-8")
+    done = command("run", path, "--out", tmp_path / "out")
+    assert done.exit_code == 0, done.output
+    outputs = b"".join(file.read_bytes() for file in (tmp_path / "out").iterdir())
+    for file in folder.rglob("*.dcm"):
+        header = pydicom.dcmread(file, stop_before_pixels=True)
+        keys = "PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"
+        for secret in *(str(header.get(key, "")) for key in keys), file.name, str(folder):
+            assert len(secret) < 8 or secret.encode() not in outputs + done.output.encode()
