@@ -1,7 +1,7 @@
 """Whole scans, against simulating, reconstructing and training a channelized observer.
 
 The baseline uses scikit-image's projector and FBP on a 512 × 512 slice of two materials, with 1,152
-views. It has 512 parallel channels, and so less work than our 736. A few of its 400 scans are timed.
+views. It has 512 parallel channels, and so less work than our 736. Three of its scans are timed.
 """
 
 from pathlib import Path

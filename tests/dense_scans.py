@@ -42,7 +42,7 @@ def _mean_chords(edges_mm, radius_mm):
 
 
 def on_rings(scanner, body_mm, lesion_mm, contrast, covariance, scale_mm):
-    """For a centred lesion. All views are alike, so only the texture's mean on each ring matters."""
+    """For a centred lesion. All views are alike, so only the texture's ring means matter."""
     radii = [0.0]
     while radii[-1] < body_mm / 2:
         radii.append(radii[-1] + min(0.12 + 0.03 * abs(radii[-1] - lesion_mm / 2), 1.5))

@@ -200,7 +200,8 @@ def test_workers_and_saved_chunks_give_the_same_results(torsos, tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "# angle, materials in cm ('al', 'graphite', 'cu', 'ti')\n-0.2\t1\t0\t0\t0\n0\t0.2\t0\t0\t0\n0.2\t1\t0\t0\t0\n",
+        "# angle, materials in cm ('al', 'graphite', 'cu', 'ti')\n"
+        "-0.2\t1\t0\t0\t0\n0\t0.2\t0\t0\t0\n0.2\t1\t0\t0\t0\n",
         "angle (deg),Al (mm)\r\n0,2\r\n11.459156,10\r\n",
         "Fan angle;Al_cm\n0,2;1\n0;0,2\n-0,2;1\n",
     ],
