@@ -49,6 +49,25 @@ def perfect_fisher(beam, materials):
     return mu * beam.scaled_to(1).photons @ mu.T
 
 
+def as_table(detector, covariance):
+    """A semiconductor's own pulses, as a user's response."""
+    pulses = detector.pulses(behind(0), np.array([20.0]))
+    kev, chance = pulses.heights_kev, pulses.singles.sum(0)
+    stated = pulses.pairs + chance[..., None] * (np.eye(len(kev)) - chance[:, None])
+    table = {"incident_kev": kev, "recorded_kev": kev, "chance": chance}
+    return m.PhotonCounting(response=table | {"covariance": stated if covariance else None})
+
+
+def without_covariance(name):
+    """The DQE from a sensor's means alone over its true one: for detecting water and iodine, and
+    for measuring iodine."""
+    (detector, _, bins), dqes = TRAINS[name], []
+    for covariance in False, True:
+        matrix = fisher(as_table(detector, covariance), behind(200), bins, ("water", "iodine"))
+        dqes.append(np.r_[matrix.diagonal(), 1 / np.linalg.inv(matrix)[1, 1]])
+    return dqes[0] / dqes[1]
+
+
 def small_pixels():
     """CdTe of 0.25 mm against 1 mm: the ratios of the noise in iodine, and in the best
     monoenergetic image."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from idealobs.models._core.symbolic import maths
+from idealobs.models._core.symbolic import is_tensor, maths
 
 
 def outer(a: Any, b: Any) -> Any:
@@ -12,8 +12,8 @@ def outer(a: Any, b: Any) -> Any:
 
 
 def times(rows: Any, matrix: Any) -> Any:
-    """rows @ matrix as one large product, where `@` would make many small ones."""
-    return maths(rows, matrix).tensordot(rows, matrix, 1)
+    """rows @ matrix as one large product, where NumPy's `@` would make many small ones."""
+    return rows @ matrix if is_tensor([rows, matrix]) else np.tensordot(rows, matrix, 1)
 
 
 def diagonal_matrix(values: Any, size: int) -> Any:

@@ -81,7 +81,10 @@ class Joined(Readout):
         self.parts[0].check(y)
 
     def least_variance(self, y: np.ndarray) -> np.ndarray:
-        return self.parts[0].least_variance(y)
+        each = np.split(y, np.cumsum([part.size for part in self.parts[:-1]]), -1)
+        return self._in_turn(
+            [p.least_variance(own) for p, own in zip(self.parts, each, strict=True)]
+        )
 
     def check_flux(self, sums: np.ndarray) -> None:
         for part, own in self._each(sums):

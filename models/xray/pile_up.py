@@ -29,7 +29,7 @@ from idealobs.models.xray.readout import DARK, Readout
 NODES = 32
 DAMPING = 1e-6  # of a sum that has gone once round the lattice
 STRAY = 1e-7  # of the piled-up counts are put in every bin, which covers the inversion's error
-SHARES, SHARE_WEIGHTS = 0.5 + np.sqrt(0.15) * np.arange(-1, 2), np.array([5, 8, 5]) / 18
+SHARES = 0.5 + np.array([-1, 1]) / np.sqrt(12)  # of τ: Gauss's two points
 
 
 class Complex(NamedTuple):
@@ -133,8 +133,7 @@ class PiledCounter(Readout):
         covariance = diagonal_matrix(mean + DARK, self.size)
         if self.paralysable:
             # For another count to follow within 2τ, part of this one's τ must have no large pulse.
-            pairs = zip(SHARES, SHARE_WEIGHTS, strict=True)
-            early = live * sum(weight * self._binned(n, share) for share, weight in pairs)
+            early = live * sum(self._binned(n, share) for share in SHARES) / len(SHARES)
             lag = self._per_pulse * (early - 2 * mean)
             covariance = covariance + outer(lag, mean) + outer(mean, lag)
         else:
@@ -143,6 +142,12 @@ class PiledCounter(Readout):
             ends = self._counters * (1 - live) ** 2 * (1 + 2 * live + 3 * live**2) / 6
             covariance = covariance + outer(shares * (n.large * (live**3 - live) + ends), shares)
         return covariance.sum(-3) + (self._between_counters(sums) if self.shared else 0)
+
+    def least_variance(self, y: np.ndarray) -> np.ndarray:
+        """The total's variance falls with the live time, which the counts give."""
+        busy = self.dead_share / self.counters * y.sum(-1, keepdims=True)
+        total = 0.25 if self.paralysable else np.maximum(1 - busy, 0) ** 2
+        return super().least_variance(y) * total ** (1 / self.size)
 
     def _between_counters(self, sums: Any) -> Any:
         count, pooled = self.size + 1, self._zoned(sums).sum(-2)[..., None, :]

@@ -29,6 +29,7 @@ from idealobs.models.xray.correlated import CorrelatedCounts
 
 DARK = 1e-30  # counts that are added to a bin, so that it has a variance when no photon arrives
 FEW_COUNTS, NEARLY_POISSON = 10, 0.05  # with so few, a bin's variance must be so near its mean
+LEAST_DISPERSION = 0.25  # of a bin, given those that share its photons
 RARE = 0.01  # of the rays may be beyond a law's reach
 AT_ONCE = 2**15  # sums, so that what is made of them stays in the processor's cache
 MAX_CORRELATED = 32  # measurements of one exposure
@@ -104,7 +105,7 @@ class Readout(ABC):
 
     def least_variance(self, y: np.ndarray) -> np.ndarray:
         """Of a measurement whose value is y, given the others."""
-        return np.zeros(y.shape)
+        return LEAST_DISPERSION * y
 
     def solve(self, sums: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """covariance⁻¹·v for each v in (..., k, measurement), in NumPy."""

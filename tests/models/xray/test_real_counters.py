@@ -11,7 +11,6 @@ from idealobs import models as m
 from idealobs.models._core.random_streams import NUMPY
 from idealobs.models.xray.attenuation import mass_attenuation
 from idealobs.models.xray.readout import FEW_COUNTS
-from idealobs.models.xray.sensors import Sensor, sensor_pulses
 from idealobs.studies.files.xray import read_response
 
 MODES = "non-paralysable", "paralysable"
@@ -137,19 +136,9 @@ def test_czt_has_xcists_counts_and_information(xcist):
     np.testing.assert_allclose(ours, theirs, rtol=0.1)
 
 
-def as_response(covariance):
-    """CdTe's own pulses, as a user's table."""
-    pulses = sensor_pulses(Sensor("CdTe", 1.6, 0.225, 0.011, False, 0, 1), 0, behind(0))
-    kev, chance = pulses.heights_kev, pulses.singles[0]
-    stated = pulses.pairs + chance[..., None] * (np.eye(len(kev)) - chance[:, None])
-    return m.Response(
-        incident_kev=kev, recorded_kev=kev, chance=chance, covariance=stated if covariance else None
-    )
-
-
 @pytest.mark.parametrize(("covariance", "within"), [(True, 0.01), (False, 0.05)])
 def test_a_response_gives_the_information_of_the_sensor_that_made_it(covariance, within):
-    table = m.PhotonCounting(response=as_response(covariance))
+    table = checks.as_table(m.Semiconductor(), covariance)
     true, found = (
         fisher(one, behind(200), CDTE_BINS, PAIR)
         for one in (m.Semiconductor(electronic_noise_kev=0), table)
