@@ -31,6 +31,7 @@ nav:
       - scans.md
       - scan-patients.md
       - spectra.md
+      - detectors.md
       - own-model.md
       - composing.md
       - priors.md

@@ -160,10 +160,12 @@ def counts(library, segments, thresholds, noise, photons, dead, paralysable, vie
     starts, counter, height = library
     y, size = np.zeros((views + 3, len(thresholds))), 16 * segments
     opened, live_at, total = np.full(size, -1.0), np.zeros(size), np.zeros(size)
-    last_photon, time, number = np.full(size, -1), 0.0, 0
+    last_photon, time, number, one = np.full(size, -1), 0.0, 0, 0
     while time < views + 2:
         time += rng.standard_exponential() / photons
-        one, shift = (number := number + 1) % (len(starts) - 1), int(16 * rng.random())
+        if number % 4 == 0:  # the library is shuffled, and short runs of it are quicker to read
+            one = int(rng.random() * (len(starts) - 1))
+        number, one, shift = number + 1, (one + 1) % (len(starts) - 1), int(16 * rng.random())
         for k in range(starts[one], starts[one + 1]):
             i, j = (counter[k, 0] + shift // 4) % 4, (counter[k, 1] + shift) % 4
             at = (4 * i + j) * segments + counter[k, 2]

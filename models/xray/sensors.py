@@ -41,7 +41,8 @@ class Sensor(NamedTuple):
 
     @property
     def zone_of_segment(self) -> np.ndarray:
-        return np.arange(self.segments) * min(ZONES, self.segments) // self.segments
+        """The front zone is the smallest, since the spectrum changes fastest there."""
+        return (np.arange(1, self.segments + 1) * min(ZONES, self.segments) - 1) // self.segments
 
     @property
     def segment_ends_mm(self) -> np.ndarray:

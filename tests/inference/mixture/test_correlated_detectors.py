@@ -29,16 +29,20 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
+def long(*values):
+    return pytest.param(*values, marks=pytest.mark.long)
+
+
 @pytest.mark.parametrize(
     ("detector", "bins"),
     [
         slow(m.Semiconductor(), [[20, 50, 70], [20, 45]]),
-        slow(m.Semiconductor(dead_time_ns=30, pixels_a_ray=4), [[20, 50, 70]]),
+        long(m.Semiconductor(dead_time_ns=30, pixels_a_ray=4), [[20, 50, 70]]),
         # The count peaks within the population, so two thicknesses give the same data.
         slow(m.PhotonCounting(**PILED), [None]),
-        pytest.param(m.PhotonCounting(**PILED), [[20, 60]], marks=pytest.mark.long),
-        pytest.param(m.Scintillator(layers=LAYERS), [None], marks=pytest.mark.long),
-        pytest.param(m.Semiconductor(sensor="Si", **PILED), [[5, 30, 60]], marks=pytest.mark.long),
+        long(m.PhotonCounting(**PILED), [[20, 60]]),
+        long(m.Scintillator(layers=LAYERS), [None]),
+        long(m.Semiconductor(sensor="Si", **PILED), [[5, 30, 60]]),
     ],
 )
 def test_the_ideal_observer_is_a_sum_over_a_grid(detector, bins):
