@@ -103,8 +103,7 @@ class CorrelatedCounts(pm.Discrete):
 
     def logp(value: TensorVariable, mean: Any, dispersion: Any, unmixing: Any) -> TensorVariable:
         y = pt.cast(value, "float64")
-        earlier = unmixing * pt.tri(y.shape[-1], k=-1)
-        shift = (earlier * (mean - y)[..., None, :]).sum(-1)
+        shift = (unmixing * (mean - y)[..., None, :]).sum(-1) - (mean - y)
         centre, spread = _given(mean, shift, dispersion, pt)
         reference = pt.maximum(y, 1)
         at_peak = y * pt.log(reference) - y - pt.gammaln(y + 1)
