@@ -7,7 +7,17 @@ import subprocess
 import sys
 from pathlib import Path
 
-PARTS = ("spectral", "lumpy", "design", "own_models", "own_data", "tasks", "learned", "scans", "scale")
+PARTS = (
+    "spectral",
+    "lumpy",
+    "design",
+    "own_models",
+    "own_data",
+    "tasks",
+    "learned",
+    "scans",
+    "scale",
+)
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):

@@ -30,6 +30,10 @@ class SampleTable(ObjectModel):
         The patient of each row.
     seed
         Of the samples' order, and of the fit.
+    file
+        In a study file, a table that gives `values`.
+    patient
+        The name of that table's column of patients.
     """
 
     also_accepts = ("file", "patient")

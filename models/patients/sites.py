@@ -30,7 +30,15 @@ Site = Annotated[
 
 
 class Volume(Entry):
-    """Axial slices (slice, row, column). Two volumes are registered if their `grid` is equal."""
+    """Axial slices (slice, row, column). Two volumes are registered if their `grid` is equal.
+
+    Parameters
+    ----------
+    values
+        The image, as (slice, row, column).
+    pixel_mm
+        The side of a pixel in mm, or its [height, width].
+    """
 
     fixed = ("pixel_mm",)
 

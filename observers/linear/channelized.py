@@ -18,6 +18,15 @@ from idealobs.observers.sources import Source
 
 
 class Channelized(Observer):
+    """Sees the data through a few templates.
+
+    Parameters
+    ----------
+    channels
+        The templates. By default they are `svd` for a blur, `laguerre-gauss` for stacks of images,
+        and otherwise `krylov`.
+    """
+
     channels: AnyChannels | None = None
 
     def _stated(self, source: Source) -> Channels:

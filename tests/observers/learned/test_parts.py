@@ -111,19 +111,20 @@ def test_a_gain_on_one_patient_alone_is_not_taken():
 
 
 @pytest.mark.parametrize(
-    "step",
+    ("step", "within"),
     [
-        lambda y: np.cumsum(y, 2)[:, ::-1] * 7 + 100,
-        lambda y: -np.exp(y),
-        lambda y: (y + 0.6 * np.roll(y, 1, 1)).mT ** 3,
+        (lambda y: np.cumsum(y, 2)[:, ::-1] * 7 + 100, 0.01),
+        (lambda y: -np.exp(y / 2), 0.01),
+        (lambda y: -np.exp(y), 0.03),
+        (lambda y: (y + 0.6 * np.roll(y, 1, 1)).mT ** 3, 0.03),
     ],
 )
-def test_invertible_processing_is_undone(step):
+def test_invertible_processing_is_undone(step, within):
     raw = np.random.default_rng(6).normal(size=(2000, 8, 8))
     cells = raw[:, ::2, ::2]
     reader = undoing.reader_for(step(raw[:500]), raw[:500], cells[:500])
     undo = undoing.undoing(reader, reader(step(raw[:1500])), cells[:1500])
-    assert (undo(step(raw[1500:])) - cells[1500:]).std() < 0.03  # of the noise's SD
+    assert (undo(step(raw[1500:])) - cells[1500:]).std() < within  # of the noise's SD
 
 
 def test_a_pickle_in_an_archive_is_not_run(tmp_path):
