@@ -116,7 +116,7 @@ def _half_fan_doses(setup: Setup, energy_kev: float, edition: str) -> np.ndarray
     shares = (radius < CORE_MM) * (ROD_RADIUS_MM / CORE_MM) ** 2, arc / np.pi
 
     # A collision scores what one at its energy does on average, which is far less noisy.
-    step = np.int64(hits.before_kev / STEP_KEV + 0.5)
+    step = (hits.before_kev / STEP_KEV + 0.5).astype(int)
     left = np.bincount(step, hits.left_kev) / np.maximum(np.bincount(step), 1)
     grid = np.maximum(STEP_KEV * np.arange(len(left)), 1)
     kerma = air_kerma_ugy_mm2(grid) / (scale * attenuation_per_mm("pmma", grid))

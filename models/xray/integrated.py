@@ -110,7 +110,7 @@ class LayeredRV(RandomVariable):
         *vectors, unmixing, size = arguments
         shape = np.broadcast(*vectors).shape if size is None else (*size, unmixing.shape[-1])
         vectors = [np.broadcast_to(vector, shape) for vector in vectors]
-        return layered_quantile(*vectors, unmixing, *rng.standard_normal((2, *shape)))
+        return layered_quantile(*[*vectors, unmixing, *rng.standard_normal((2, *shape))])
 
 
 class Layered(pm.Continuous):

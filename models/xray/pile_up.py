@@ -116,12 +116,12 @@ class PiledCounter(Readout):
         )
         direct = d.of_first.times(Complex(piled.re - alone, piled.im))
         through = d_exponent.times(n.of_first.times(piled))
-        transform = (
+        re, im = (
             a + b - alone * d_log_alone * c
             for a, b, c in zip(direct, through, n.of_first, strict=True)
         )
         rest = d.large * (1 - alone) - n.large * alone * d_log_alone
-        change = alone * (d.binned + d_log_alone * n.binned) + self._inverse(*transform, rest)
+        change = alone * (d.binned + d_log_alone * n.binned) + self._inverse(re, im, rest)
         live = self._live(n)
         d_log_live = -rate * d.large * (1 if self.paralysable else live)
         return (live * (change + d_log_live * self._binned(n))).sum(-2)

@@ -18,7 +18,7 @@ CLEAR_OF_NOISE = 3  # SDs, for the lowest threshold
 _KEYS = "thickness_mm", "pitch_mm", "charge_cloud_um", "electronic_noise_kev"
 _FACE_ON = {"geometry": "face-on", "foil_um": 0.0, "segments": 1}
 # The manual's page on detectors gives the source of each value.
-DEFAULTS = {
+DEFAULTS: dict[str, dict[str, Any]] = {
     "cdte": dict(zip(_KEYS, (1.6, 0.225, 11.0, 2.0), strict=True)),
     "czt": dict(zip(_KEYS, (1.6, 0.25, 22.0, 3.5), strict=True)),
     "si": dict(zip(_KEYS, (60.0, 0.5, 6.0, 1.6), strict=True))

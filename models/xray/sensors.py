@@ -36,8 +36,8 @@ class Sensor(NamedTuple):
 
     @property
     def body(self) -> Body:
-        foils = {"foil_mm": self.foil_mm, "period_mm": self.pitch_mm}
-        return Body((self.material,), (self.thickness_mm,), **foils)
+        slab = Body((self.material,), (self.thickness_mm,))
+        return slab._replace(foil_mm=self.foil_mm, period_mm=self.pitch_mm)
 
     @property
     def zone_of_segment(self) -> np.ndarray:

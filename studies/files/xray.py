@@ -126,5 +126,5 @@ def _named_response(arrays: dict[str, np.ndarray]) -> Response:
         raise ValueError(f"a response needs {' and '.join(missing)}; this file has {has}")
     if other := [name for name in found if "cov" in name and name != "covariance"]:
         raise ValueError(f"if {other[0][:LONGEST_NAME]} is the covariance, name it covariance")
-    keys |= {key: np.squeeze(keys[key]) for key in ("incident_kev", "recorded_kev")}
+    keys |= {key: np.asarray(keys[key]).squeeze() for key in ("incident_kev", "recorded_kev")}
     return Response.model_validate(keys | {"covariance": found.get("covariance")})
