@@ -243,3 +243,23 @@ def test_liver_lesion_runs_on_real_series_and_names_no_patient(samples, tmp_path
         keys = "PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"
         for secret in *(str(header.get(key, "")) for key in keys), file.name, str(folder):
             assert len(secret) < 8 or secret.encode() not in outputs + done.output.encode()
+
+
+@pytest.mark.slow
+def test_the_design_commands_on_a_study_file(tmp_path):
+    two = ("photons = 2e4", "photons = { values = [1e4, 3e4] }")
+    sizes = ("diameter_mm = 10\n", "diameter_mm = { values = [8, 12] }\n")
+    done = command("run", written(tmp_path, two, sizes), "--out", tmp_path / "swept")
+    assert done.exit_code == 0, done.output
+    assert "highest at diameter_mm = 12, photons = 30000" in " ".join(done.output.split())
+    assert len(pd.read_csv(tmp_path / "swept" / "sites.csv")) == 8
+
+    varied = ("Al = 4", "Al = { start = 4, from = 1, to = 6 }")
+    done = command(
+        "optimize", written(tmp_path, varied), "--out", tmp_path / "best", "--worst-size"
+    )
+    assert done.exit_code == 0, done.output
+    best = read_study(tmp_path / "best" / "best.toml")
+    assert list(best.systems) == ["start", "best"] and best.scanned
+    done = command("match", tmp_path / "best" / "best.toml", "--to", "best")
+    assert done.exit_code == 0 and "matches best" in done.output

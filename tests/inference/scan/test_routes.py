@@ -53,6 +53,19 @@ def test_the_quick_route_is_within_its_error_of_a_dense_solve_on_rings(seed):
     assert abs(d - expected) <= error < 0.1 * d
 
 
+@pytest.mark.long
+def test_200_random_cylinders():
+    found = []
+    for seed in range(1000, 1200):
+        task, scanner, expected = random_centred_case(np.random.default_rng(seed))
+        (d,), (error,), _ = locally_fourier(*sites_and_scan(task, scanner)[::-1])
+        found.append((abs(d / expected - 1), error / d))
+    gap, estimate = np.transpose(found)
+    kept, covered = estimate <= 0.02, gap <= estimate
+    print(f"kept {kept.sum()}, largest gap there {gap[kept].max():.2%}, covered {covered.sum()}")
+    assert gap[kept].max() < 0.02 and kept.mean() > 0.8 and covered.mean() > 0.95
+
+
 @pytest.mark.parametrize(
     ("kind", "acquisition", "views"), [("bins", "every-view", 17), ("dual", "kv-switching", 30)]
 )
