@@ -130,4 +130,4 @@ def scan_sweep_pictures(findings: ScanFindings) -> Iterator[Picture]:
     columns = {f"detectability{end}": f"auc{end}" for end in ("", "_low", "_high")}
     grid = rows.set_index(["result", *axes])[list(columns)].rename(columns=columns).to_xarray()
     grid = grid.drop_vars("result").assign_coords(system=data["system"], observer=data["observer"])
-    return sweep_pictures(grid.assign(sees=data["sees"]), axes, "d′", "patients and places")
+    return sweep_pictures(grid, axes, "d′", "patients and places")
