@@ -1,8 +1,9 @@
 """A comparison of systems on one task, as Python objects."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -59,6 +60,15 @@ def _usual_observers(values: dict[str, Any]) -> tuple[str, ...]:
             return usual_observers(task, [task.bind(s) for s in values["systems"].values()])
         return usual_observers(task, [])
     return ("ideal",)
+
+
+@cache  # so that a sweep says it once
+def _learned_for_ideal(names: tuple[str, ...]) -> list[str]:
+    logging.getLogger("idealobs").warning(
+        "A stack of objects has no exact ideal observer, so learned takes its place. Its AUC is a "
+        "lower bound on the ideal one."
+    )
+    return list(dict.fromkeys("learned" if name == "ideal" else name for name in names))
 
 
 class Study(Entry):
@@ -120,6 +130,8 @@ class Study(Entry):
             return values
         own = {name_of(one): one for one in listed if isinstance(one, Observer)}
         names = [name_of(one) if isinstance(one, Observer) else one for one in listed]
+        if "ideal" in names and getattr(values.get("task"), "finite", None):
+            names = _learned_for_ideal(tuple(names))
         return values | {"observers": names, "observer": values.get("observer", {}) | own}
 
     @field_validator("systems")
