@@ -74,7 +74,7 @@ def inserts_of(mask: ArrayLike, size: int | None = None) -> dict[str, Region]:
         room = 2 * min(*centre, *(mask.shape - centre))
         side = size or min(max(round(DIAMETERS * diameter), SMALLEST_REGION), room)
         name = f"({centre[0]}, {centre[1]}): {peak:+g}"
-        found.append((-peak, name, Region(*map(int, centre), int(side))))
+        found.append((-peak, name, Region(int(centre[0]), int(centre[1]), int(side))))
     return {name: region for _, name, region in sorted(found)}
 
 

@@ -1,7 +1,7 @@
 """What a camera that circles a slice sees of it: attenuated, and blurred by each pixel's depth."""
 
 from functools import lru_cache
-from math import prod
+from math import hypot, prod
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -130,7 +130,7 @@ class CollimatedProjection(Orbit, ArrayStage):
         """Their centres, which follow from the orbit alone and so are the same for every hole."""
         if self.radius_mm < (least := max(size) * self.pixel_mm / 2):
             raise ValueError(f"radius_mm must be at least {least:g} to clear an image of {size}")
-        corner = min(np.hypot(*size) / 2, radius := self.radius_mm / self.pixel_mm)
+        corner = min(hypot(*size) / 2, radius := self.radius_mm / self.pixel_mm)
         if not self.collimator.parallel:
             widest = np.tan(np.radians(nominal(self.collimator.opening_deg)) / 2)  # type: ignore[attr-defined]
             corner = radius * min(widest, corner / np.sqrt(radius**2 - corner**2 + 1e-9))

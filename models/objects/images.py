@@ -33,7 +33,7 @@ from idealobs.models.objects.stack import (
 )
 from idealobs.models.space import MAX_SIDE, Size
 
-FEWEST_IMAGES = 4  # to train on, and again to test on, unless they are of several patients
+FEWEST_IMAGES = 4  # to train on, and again to test on
 FITTING_SHARE = 0.8  # of the training objects; the rest are for validation
 MAX_PATCHES = 2_000_000
 PROBED_PATIENTS = 4
@@ -45,12 +45,12 @@ def _volumes(value: Any, info: ValidationInfo) -> Volumes:
     if isinstance(value, Volumes):
         return value
     if isinstance(value, str):
-        value = read_named_file("patients", info, value)
+        return Volumes.of(read_named_file("patients", info, value))
     if isinstance(value, np.ndarray):
-        return Volumes.of(list(value) if value.ndim == 4 else [value])
+        value = list(value) if value.ndim == 4 else [value]
     if not isinstance(value, Sequence) or not len(value):
         raise ValueError("must be an array (image, row, column), or a list of one for each patient")
-    arrays = [np.asanyarray(array) for array in value]
+    arrays = [one if isinstance(one, np.memmap) else np.array(one) for one in value]
     return Volumes.of([array[None] if array.ndim == 2 else array for array in arrays])
 
 
@@ -147,7 +147,7 @@ class Images(PixelObject):
 
     @property
     def size(self) -> tuple[int, int]:
-        return self.patch or self._stacks[0].shape[1:]  # type: ignore[return-value]
+        return self.patch or self._stacks[0].shape[1:]
 
     @cached_property
     def _gap(self) -> int:
@@ -247,9 +247,8 @@ class Images(PixelObject):
         )
         if np.ptp(testing.patients):
             return words + f"those as {groups:,} independent patients or objects."
-        if not self._gap:
-            return words + "each of those once, however many cases were made from it."
-        return words + (
-            f"those as {groups} slabs, since images within {self._gap} places of each other are "
-            "alike. If they are one patient's, the results speak of that patient alone."
-        )
+        if self._gap:
+            words += f"those as {groups} slabs, since images within {self._gap} places are alike."
+        else:
+            words += "each of those once, however many cases were made from it."
+        return words + " If they are one patient's, the results speak of that patient alone."

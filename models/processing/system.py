@@ -128,7 +128,7 @@ class ProcessedSystem(System):
         return Processed(self.system, self._apply)
 
     def _in_graph(self, raw: TensorVariable) -> TensorVariable:
-        return RowOp(self._apply, (len(self.system.shape),), self.shape)(raw)  # type: ignore[return-value]
+        return RowOp(self._apply, (len(self.system.shape),), self.shape)(raw)
 
     def add(
         self, x: TensorVariable, observed: Any = None, name: str = "y", dims: tuple[str, ...] = ()

@@ -60,7 +60,8 @@ class Shape(Spot, FixedSignal):
     ) -> TensorVariable:
         shape, magnitude = self.in_graph("signal"), signal[..., 3, None, None]
         if space.kind == PIXELS:
-            return background + magnitude * shape.profile(*np.indices(space.shape) + 0.5, 1)
+            rows, columns = np.indices(space.shape) + 0.5
+            return background + magnitude * shape.profile(rows, columns, 1)
         rows, columns = self._blob_centres()
         peaks = shape.profile(rows, columns, BLOB_STEP) * (BLOB_STEP / BLOB_WIDTH) ** 2 / 2 / np.pi
         places = np.c_[rows, columns, np.full(len(rows), BLOB_WIDTH), 0 * rows]
@@ -183,7 +184,7 @@ class ArraySignal(Shape):
 
     @property
     def _corner(self) -> np.ndarray:
-        return np.floor(np.subtract(self.center, self.reach) + 0.5).astype(int)
+        return np.floor(np.array(self.center) - self.reach + 0.5).astype(int)
 
     def profile(self, rows: Any, columns: Any, step: float) -> Any:
         padded = np.pad(self.values, 1)

@@ -4,9 +4,9 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, model_validator
+from scipy import fft
 
 from idealobs.models._core.parameters import read_named_file
-from idealobs.models._core.priors import scaled
 from idealobs.models.space import PARTS, Axis, Space, as_complex, as_pairs
 from idealobs.models.systems.fourier import Fourier
 from idealobs.models.systems.staged import ImageSystem
@@ -52,6 +52,14 @@ CoilMaps = Annotated[
 Mask = Annotated[np.ndarray, PlainValidator(_mask), PlainSerializer(lambda m: m.tolist())]
 
 
+def _complex_view(pairs: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(pairs, float).view(complex)[..., 0]
+
+
+def _pairs_view(values: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(values, complex)[..., None].view(float)
+
+
 def ring_of_coils(count: int, size: tuple[int, ...]) -> np.ndarray:
     """Each is a long wire beside the object, whose field falls as 1/r and turns with the angle.
     Together they have a root sum of squares of 1 in every pixel. One coil alone is uniform."""
@@ -89,10 +97,10 @@ class Coils(ArrayStage):
         return Space((Axis("coil", range(len(self._maps(space)))), *space.axes, PARTS))
 
     def forward(self, stack: np.ndarray, space: Space) -> np.ndarray:
-        return stack[:, None, :, :, None] * as_pairs(self._maps(space))
+        return _pairs_view(stack[:, None] * self._maps(space))
 
     def adjoint(self, stack: np.ndarray, space: Space) -> np.ndarray:
-        return np.einsum("ncijp,cijp->nij", stack, as_pairs(self._maps(space)), optimize=False)
+        return (_complex_view(stack) * self._maps(space).conj()).real.sum(1)
 
 
 class CoilFourier(Fourier):
@@ -112,14 +120,21 @@ class CoilFourier(Fourier):
     def forward(self, stack: np.ndarray, space: Space) -> np.ndarray:
         if space.names[0] != "coil":
             return super().forward(stack, space)
-        each = super().forward(stack.reshape(-1, *stack.shape[2:]), Space(space.axes[1:]))
-        return each.reshape(*stack.shape[:2], *each.shape[1:])
+        spectra = fft.fft2(_complex_view(stack), norm="ortho").reshape(*stack.shape[:2], -1)
+        return _pairs_view(spectra.take(self._places(space), -1))
 
     def adjoint(self, stack: np.ndarray, space: Space) -> np.ndarray:
         if space.names[0] != "coil":
             return super().adjoint(stack, space)
-        each = super().adjoint(stack.reshape(-1, *stack.shape[2:]), Space(space.axes[1:]))
-        return each.reshape(-1, *space.shape)
+        spectra = np.zeros((len(stack), *space.shape[:3]), complex)
+        spectra.reshape(*stack.shape[:2], -1)[:, :, self._places(space)] = _complex_view(stack)
+        return _pairs_view(fft.ifft2(spectra, norm="ortho", overwrite_x=True))
+
+    def _places(self, space: Space) -> np.ndarray:
+        """Of the samples in a flattened transform, so that no spectrum has to be shifted."""
+        rows, columns = space.shape[1:3]
+        places = fft.fftshift(np.arange(rows * columns).reshape(rows, columns))
+        return places if self.mask is None else places[self.mask != 0]
 
 
 class Mri(ImageSystem):
@@ -175,12 +190,6 @@ class Mri(ImageSystem):
 
     def chain(self) -> tuple[Stage, ...]:
         return Coils.model_construct(coils=self.coils), CoilFourier(mask=self.sampled)
-
-    def at_dose(self, factor: float) -> Self:
-        """With so many times the averages."""
-        if not (self.noise.gaussian and self.noise.stationary):
-            return super().at_dose(factor)
-        return self.changed(noise=self.noise.changed(sd=scaled(self.noise.sd, factor**-0.5)))  # type: ignore[attr-defined]
 
     @property
     def omits(self) -> list[str]:

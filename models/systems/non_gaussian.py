@@ -58,7 +58,7 @@ def _readings(mean: Any, gain: Any, sd: Any) -> tuple[Any, ...]:
 @cache
 @in_float64
 def _log_density() -> Any:
-    y, mean, gain, sd = *pt.vectors("y", "mean"), *pt.scalars("gain", "sd")
+    y, mean, gain, sd = pt.vector("y"), pt.vector("mean"), pt.scalar("gain"), pt.scalar("sd")
     log_p = Integrated.logp(y, *_readings(mean, gain, sd))
     return pytensor.function([y, mean, gain, sd], log_p, mode=NUMPY)
 

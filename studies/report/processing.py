@@ -24,7 +24,7 @@ def processing_table(results: xr.DataTree) -> pd.DataFrame:
 
 def processing_lines(results: xr.DataTree) -> list[str]:
     """A few sentences for each processed system."""
-    names, lines = results["observer"].values, []
+    names, lines = results.to_dataset()["observer"].values, []
 
     def size(change: Change) -> str:
         return with_error(abs(change.test.value), change.test.se, 4)
@@ -42,8 +42,8 @@ def processing_lines(results: xr.DataTree) -> list[str]:
         before, after = names[lost.first], names[lost.second]
         pair = f"{before} before and {after} after" if before != after else before
         line = {
-            1: f"processing loses information. The best AUC ({pair}) falls by {size(lost)}, some "
-            f"of which more training of {after} may win back.",
+            1: f"the best AUC ({pair}) falls by {size(lost)}. That is information that was lost, "
+            f"or that {after} has not learned to find; more effort would tell which.",
             0: f"no loss of information shows. The best AUC ({pair}) changes by "
             f"{with_error(-lost.test.value, lost.test.se, 4)}.",
             -1: f"the best AUC ({pair}) rises by {size(lost)}. Processing cannot add information, "

@@ -1,5 +1,8 @@
 """Studies of a user's own objects: their files, and intervals that count patients."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +10,7 @@ import tifffile
 import xarray as xr
 from scipy.special import ndtr
 
-from idealobs.studies import read_patients, read_study
+from idealobs.studies import StudyFile, read_patients, read_study
 from idealobs.studies.areas import Area
 
 RNG = np.random.default_rng(0)
@@ -67,3 +70,18 @@ def test_a_run_counts_patients_and_keeps_no_image(cli, tmp_path):
     assert hotelling["auc_high"] - hotelling["auc_low"] > 5.5 * hotelling["auc_se"]
     assert "4 independent patients" in (tmp_path / "out/report.html").read_text("utf-8")
     assert cli("report", "out").exit_code == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", ['"gaussian", sd = 2', '"poisson"'])
+def test_hearts_that_are_used_as_they_are_rank_the_collimators(noise, tmp_path):
+    folder = Path(__file__).parents[1] / "faults" / "populations"
+    shutil.copy(folder / "hearts.npy", tmp_path)
+    text = (folder / "hearts.toml").read_text().replace("learned-fields", "images")
+    (path := tmp_path / "hearts.toml").write_text(text.replace('"gaussian", sd = 2', noise))
+    assert StudyFile(path).study(width=1).observers == ("learned",)
+    keys = {"observers": ["hotelling"], "observer": {"hotelling": {"training_cases": 600}}}
+    (auc,) = StudyFile(path, **keys).job().run()["auc"].values
+    assert auc[0] < auc[1] < min(auc[2:])
+    if "gaussian" in noise:
+        np.testing.assert_allclose(auc, [0.8, 0.99, 1, 1], atol=0.02)

@@ -2,10 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from idealobs.studies import processing_differences, read_results, read_study
+from idealobs import models as m
+from idealobs.observers import Hotelling, Observer
+from idealobs.studies import Study, processing_differences, read_results, read_study, run_study
+from idealobs.studies.report.processing import processing_lines
 
 STUDY = """cases = 1500
 observers = ["ideal", "hotelling"]
@@ -49,3 +53,27 @@ def test_a_failing_function_stops_the_run_with_its_line(cli):
     Path("steps.py").write_text("def flip(y):\n    return y[9]\n")
     result = cli("run", "study.toml")
     assert result.exit_code == 1 and "raised IndexError at line 2 of steps.py" in result.stderr
+
+
+class Undoing(Observer):
+    """Takes the logarithm, and is then the ideal observer of a step of 1 in Laplace noise."""
+
+    def fit(self, source):
+        return lambda cases: np.log(abs(cases.data[:, :2, :2]) + 1e-9).clip(0, 1).sum((1, 2))
+
+
+def test_what_is_lost_is_told_from_what_is_out_of_linear_reach():
+    raw = m.Pipeline(noise=m.LaplaceNoise(sd=1.5))
+    steps = {"kept": np.exp, "lost": lambda y: np.exp(np.minimum(y, 0.1))}
+    study = Study(
+        task=m.Task.detection(m.Flat(size=3), m.ArraySignal(values=np.ones((2, 2)))),
+        systems={
+            name: m.ProcessedSystem(system=raw, processing=m.PythonStep(function=f, takes="stack"))
+            for name, f in steps.items()
+        },
+        observers=["ideal", Undoing(), Hotelling(training_cases=2000)],
+        cases=2000,
+    )
+    kept, lost = processing_lines(run_study(study))
+    assert "no loss of information shows" in kept and "out of hotelling's reach" in kept
+    assert "(ideal before and Undoing after) falls by" in lost
