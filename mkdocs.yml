@@ -36,6 +36,11 @@ nav:
       - composing.md
       - priors.md
       - images-and-ratings.md
+      - stack-sets.md
+      - own-objects.md
+      - collimator.md
+      - mri.md
+      - denoiser.md
       - harder-tasks.md
       - observers.md
       - learned.md
