@@ -133,7 +133,7 @@ class SimulatedMoments(SampleMoments):
             merit[part] = flat(templates) @ test.signal.ravel() / spread
         if self.task.finite and self.noise is not None:
             # Few objects judge badly, so the plain estimate must lose by two standard errors.
-            merit[0] *= 1 + np.sqrt(2 / len(np.unique(flat(test.stacks[0]).sum(1))))
+            merit[0] *= 1 + np.sqrt(2 / len(np.unique(flat(self._held_out.stacks[0]).sum(1))))
         return totals[None, merit.argmax()], floors[None, merit.argmax()]
 
     def solve_each(self, images: np.ndarray) -> np.ndarray:
