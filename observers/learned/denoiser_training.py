@@ -13,12 +13,13 @@ from idealobs.observers.learned.denoiser import Size
 from idealobs.observers.learned.path_integral import PathIntegral, inputs
 
 WORK = 0.8e12  # floating-point operations of training, for each unit of effort
+SEARCH = 2.5  # times as much for many signals, where the largest of many errors counts
 SMALL, USUAL, LARGE, LARGEST = Size(16, 2), Size(32, 4), Size(48, 6), Size(64, 8)
 BATCH_CELLS, STEPS_AT_ONCE = 4096, 25
 STAGES, PATIENCE = 12, 3
 CHECK_CELLS, CURVATURE_CASES = 2**18, 2048
 BREADTH = 0.5  # of the loss, beside the signal's: the modes in which the backgrounds show
-GAIN = 0.99  # of the least error so far, below which a network counts as better
+GAIN = 0.01  # the share by which a network must beat the linear denoiser
 
 type Watch = Callable[[int, PathIntegral], object]
 
@@ -80,20 +81,23 @@ class Lessons:
     def _attempt(self, size: Size, effort: float, watch: Watch) -> Attempt:
         cells = self.emphasis.size
         batch = 2 * max(BATCH_CELLS * size.channels // USUAL.channels // cells // 2, 1)
-        steps = WORK * effort / (6 * size.products() * cells * batch)
+        work = WORK * effort * (SEARCH if len(self.linear.signals) > 1 else 1)
+        steps = work / (6 * size.products() * cells * batch)
         calls = max(round(steps / STAGES / STEPS_AT_ONCE), 1)
         done = (np.arange(steps := STAGES * calls * STEPS_AT_ONCE) + 0.5) / steps
         paces = np.minimum(done / 0.03, np.minimum(1, (1 - done) / 0.8)).astype(np.float32)
         state = denoiser.start(denoiser.initial(size, self.emphasis.shape, self.rng))
-        best, waited = Attempt(self._error(self.linear), self.linear, 0), 0
+        best, own, waited = Attempt(self._error(self.linear), self.linear, 0), np.inf, 0
         for stage, stage_paces in enumerate(paces.reshape(STAGES, calls, -1), 1):
             for pace in stage_paces:
                 batches = self._batches(len(pace), batch // 2)
                 state = denoiser.descend(state, *batches, pace, self.trained_on)
             observer = self.linear._replace(network=jax.device_get(state[0]))
-            error, waited = self._error(observer), waited + 1
-            if error < best.error * (GAIN if best.used == 0 else 1):
-                best, waited = Attempt(error, observer, stage / STAGES), 0
+            error = self._error(observer)
+            own, waited = min(own, error), 0 if error < own else waited + 1
+            # Where the background outweighs the noise, the information is 1 − error, and is small.
+            if error < best.error - (best.used == 0) * GAIN * min(best.error, abs(1 - best.error)):
+                best = Attempt(error, observer, stage / STAGES)
             self.best = min(self.best, best, key=lambda attempt: attempt.error)
             if stage in (1, STAGES // 4, STAGES // 2, STAGES) or waited >= PATIENCE:
                 watch(self.seen, self._finished(self.best.observer))

@@ -64,7 +64,9 @@ def learn_from_model(source: Simulation, effort: float) -> Trained:
     if denoising and lessons:
         path = lessons.learn(effort, partial(watch_denoiser, curve[-1][0]))
         parts.append(
-            denoising._replace(path=(path := path._replace(views=1 + (effort >= THOROUGH))))
+            denoising._replace(
+                path=(path := path._replace(views=2 if searching or effort >= THOROUGH else 1))
+            )
         )
         ratings.append(mean_ratio(path(held["cells"])))
     groups = held["groups"] if source.task.finite else None
