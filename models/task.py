@@ -69,7 +69,8 @@ class Task:
     def detection(cls, background: ObjectModel, signal: Signal, goal: "Goal | None" = None) -> Self:
         """A material that the signal adds and the background lacks becomes a further variable."""
         if populations := getattr(signal, "populations", None):  # it chooses the background's form
-            return cls(*populations(background), goal)
+            h0, h1 = populations(background)
+            return cls(h0, h1, goal)
         if (kind := background.space.kind) not in signal.kinds:
             raise ValueError(
                 f"this signal is added to {' or '.join(signal.kinds)}, but {_for('signal', kind)}"

@@ -60,7 +60,8 @@ def matching_dose(study: Study, system: str, target: str, client: Any = None) ->
         from idealobs.studies.scan.matching import matching_scan_dose
 
         study.check()
-        return matching_scan_dose(study, system, target, runner(client))
+        found: Any = matching_scan_dose(study, system, target, runner(client))
+        return found
     if study.cases < FEWEST_CASES:
         raise ValueError(f"matching a dose needs at least {FEWEST_CASES} cases in each class")
     study.check()

@@ -120,9 +120,11 @@ def _solve(
     brightness = np.einsum("vcii->vc", between)[..., None] / strength.sum(0)
     for ceiling in (np.inf,) if ratings else CEILINGS:
         dimmed = np.where(chords > 0, 1, 1 / np.maximum(brightness / ceiling, 1))[:, :, None]
-        steps = iterates(
-            lambda z, w=dimmed: back(w * (between @ forward(z))), diagonal * strength, b
-        )  # type: ignore[misc]
+
+        def seen(z: np.ndarray, weights: np.ndarray = dimmed) -> np.ndarray:
+            return back(weights * (between @ forward(z)))
+
+        steps = iterates(seen, diagonal * strength, b)
         state, lacking = _settled(steps, known, tolerance, ratings)
         d_squared, fields = np.maximum(known - state.gain, 0), forward(state.z)
         at_stake = np.minimum(1 / dimmed - 1, 1) * dimmed * fields * (between @ fields)

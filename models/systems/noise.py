@@ -33,7 +33,7 @@ class NoiseLaw(Entry):
     needs_mean: ClassVar[bool] = False  # it must be told the population's mean input, by `around`
 
     @abstractmethod
-    def add(self, name: str, mean: TensorVariable, /, **options: Any) -> TensorVariable:
+    def add(self, name: str, mean: TensorVariable, **options: Any) -> TensorVariable:
         """Add y to the current PyMC model. `options` are a distribution's `observed` and `dims`."""
 
     def output(self, space: Space) -> Space:
@@ -161,9 +161,9 @@ class Transmission(_Beam):
 
     model: Literal["transmission"] = "transmission"
 
-    def add(self, name: str, line: TensorVariable, **options: Any) -> TensorVariable:
+    def add(self, name: str, mean: TensorVariable, **options: Any) -> TensorVariable:
         beam = (model_data(f"{name}_{k}", getattr(self, k)) for k in ("photons", "electronic_sd"))
-        return Counts(name, _counts(*beam, line)[1], **options)  # type: ignore[call-arg]
+        return Counts(name, _counts(*beam, mean)[1], **options)  # type: ignore[call-arg]
 
     def log_p(self, y: np.ndarray, line: np.ndarray) -> np.ndarray:
         return poisson_log_p(y, _counts(self.photons, self.electronic_sd, line)[1])

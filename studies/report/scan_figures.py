@@ -1,6 +1,7 @@
 """The figures of a scan study's numbers."""
 
 from collections.abc import Iterator
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -83,8 +84,10 @@ def curve_picture(findings: ScanFindings, curves: xr.Dataset, diameter_mm: float
     for panel, label in zip(axes, labels, strict=False):
         panel.set(xlabel=label, ylabel=f"{findings.observer} d′")
         panel.set_ylim(bottom=0)
-    names = list(map(short, scanners))
-    figure.legend(lines, names, frameon=False, loc="outside lower center", ncols=min(len(names), 5))
+    names, handles = list(map(short, scanners)), cast(Any, lines)
+    figure.legend(
+        handles, names, frameon=False, loc="outside lower center", ncols=min(len(names), 5)
+    )
     caption = (
         "The curves come from the quick route at a few places in each slice, scaled to pass "
         "through the run's own values. Bands are their numerical errors. The tube has no limit."

@@ -41,7 +41,7 @@ def render_scan_report(findings: ScanFindings, study: Study | None) -> str:
         match=scan_tables.equal_dose_table(findings),
         texture=scan_tables.texture_table(findings),
         ratios=scan_tables.ratio_table(findings.pairs),
-        dose=scan_tables.dose_table(results["dose"].to_dataset(inherit=False)),
+        dose=scan_tables.dose_table(results["dose"].to_dataset(inherit=False)),  # type: ignore[call-arg]
         patients=scan_tables.patient_table(population),  # type: ignore[arg-type]
         population=results["population"],
         omitted=omitted_table(study) if study else pd.DataFrame(),

@@ -61,7 +61,8 @@ def sweep_scans(
         text = first.dtype.kind in "OU"
         values = np.full((len(studies), *sizes), "" if text else np.nan, object if text else float)
         for k, point in zip(points, rated, strict=True):
-            values[k, *map(slice, point[name].shape)] = point[name].values[()]
+            corner: Any = (k, *map(slice, point[name].shape))
+            values[corner] = point[name].values[()]
         array = xr.DataArray(values.reshape(*shape, *sizes), dims=(*axes, *first.dims))
         arrays[name] = array.astype(str if text else float).transpose(
             "result", ..., missing_dims="ignore"
