@@ -53,6 +53,8 @@ def _cases() -> Iterator[tuple[str, float]]:
         m.Projector(views=16, pixel_mm=8, noise=m.Transmission(photons=2e5, electronic_sd=5)),
         50,
     )
+    lumpy = read_study(REFERENCE / "lumpy" / "park.toml")
+    jobs["Lumpy, Park and Clarkson's"] = lumpy.task, *lumpy.systems.values(), 50
     for label, (task, system, pairs) in jobs.items():
         score = partial(ideal_observer, task, system, m.simulate(task, system, pairs, 1).y)
         yield f"{label}, µs a case", 1e6 * min(once(score)[0] for _ in range(3)) / (2 * pairs)

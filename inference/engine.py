@@ -98,6 +98,11 @@ class Engine(ABC):
     def __init__(self, task: Task, system: System) -> None:
         self.task, self.system = as_in_graph(task, system)
 
+    @classmethod
+    def ready(cls, task: Task, system: System) -> "Engine":
+        """An engine for them. One that is small may be kept from an earlier call."""
+        return cls(task, system)
+
     @abstractmethod
     def solve(self, y: np.ndarray, tolerance: float, seed: int) -> Solution:
         """For checked cases. A case's answer must not depend on the others."""

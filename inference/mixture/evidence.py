@@ -112,6 +112,10 @@ class ComponentLaplace(Engine):
             self.quick = shortcut(monotone, self.populations)
         self.line = task.line if task.goal else None
 
+    @classmethod
+    def ready(cls, task: Task, system: System) -> Engine:
+        return _engine(task, system)
+
     def solve(self, y: np.ndarray, tolerance: float, seed: int) -> Solution:
         cases = _Cases(self, y, tolerance, seed)
         evidence = evidence_columns(*cases.log_z.T, error=cases.error, effort=cases.effort)

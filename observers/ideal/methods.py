@@ -70,7 +70,7 @@ def engine_method(name: str, engine: type[Engine], *needed: Need, **options: Any
     """Any engine as a method. The `options` are those of `Method`."""
 
     def fit(source: Simulation) -> Scorer:
-        return engine_scorer(engine(source.task, source.system))
+        return engine_scorer(engine.ready(source.task, source.system))
 
     return Method(name, needed, fit, engine.tolerance, **options)
 
