@@ -57,7 +57,7 @@ def _cases() -> Iterator[tuple[str, float]]:
     jobs["Lumpy, Park and Clarkson's"] = lumpy.task, *lumpy.systems.values(), 50
     for label, (task, system, pairs) in jobs.items():
         score = partial(ideal_observer, task, system, m.simulate(task, system, pairs, 1).y)
-        yield f"{label}, µs a case", 1e6 * min(once(score)[0] for _ in range(3)) / (2 * pairs)
+        yield f"{label}, µs a case", 1e6 * min(once(score)[0] for _ in range(5)) / (2 * pairs)
 
 
 if __name__ == "__main__" and not sys.argv[1:]:

@@ -307,6 +307,7 @@ class Spectral(StagedSystem):
         """(object, sum): what the `readout` turns into the measurements' mean and covariance."""
         return (transmitted(x, self.mu) + self.scatter_to_air) @ self.readout.weights.T
 
+    @for_same_objects  # BLAS threads spin after this product, and slow the scoring that follows
     def check_flux(self, population: ObjectModel) -> None:
         self.readout.check_flux(self.sums(_rays(population)))
 
