@@ -17,6 +17,7 @@ plugins:
         python:
           options:
             docstring_style: numpy
+            docstring_options: { warnings: false }  # a model's keys are fields, which no signature shows
             show_root_heading: true
             show_root_full_path: false
             heading_level: 3

@@ -86,8 +86,15 @@ class Space:
         return cls(tuple(map(Axis, FIELD, map(range, size))))
 
     @classmethod
-    def maps(cls, materials: Sequence[str], size: Sequence[int]) -> Self:
-        return cls(cls.pixels(size).axes + cls.quantities(materials).axes)
+    def maps(cls, materials: Sequence[str], size: Sequence[int], pixel_mm: float) -> Self:
+        """Its rows and columns are labelled by their centres, in mm from the corner."""
+        centres = (tuple(((np.arange(side) + 0.5) * pixel_mm).tolist()) for side in size)
+        return cls((*map(Axis, FIELD, centres, ("mm", "mm")), Axis(QUANTITY, tuple(materials))))
+
+    @property
+    def pixel_mm(self) -> float | None:
+        first = self.axes[0].labels[0] if self.kind == MAPS else None
+        return 2 * first if isinstance(first, float) else None
 
     @classmethod
     def blobs(cls, size: tuple[int, int], count: int = 0) -> Self:
@@ -128,8 +135,8 @@ class Space:
         return replace(self, axes=(*self.axes[:-1], *axes))
 
     def _key(self) -> tuple[Any, ...]:
-        """Lists of blobs match whatever their lengths."""
-        return self.field, *((a.name, tuple(a.labels), a.unit) for a in self.axes if a.name != BLOB)
+        """Lists of blobs match whatever their lengths. A model's labels have no unit."""
+        return self.field, *((a.name, tuple(a.labels)) for a in self.axes if a.name != BLOB)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Space) and self._key() == other._key()

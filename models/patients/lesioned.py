@@ -45,7 +45,7 @@ class AtSites(ObjectModel):
 
     @property
     def space(self) -> Space:
-        return Space.maps(self.variables, self._sites.shape)
+        return Space.maps(self.variables, self._sites.shape, self._sites.slices[0].pixel_mm)
 
     def add(self, name: str = "x", dims: tuple[str, ...] = (), truth: int = 0) -> TensorVariable:
         sites = self._sites.sites

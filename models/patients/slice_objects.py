@@ -57,7 +57,8 @@ class SliceObject(ObjectModel):
 
     @property
     def space(self) -> Space:
-        return Space.maps(self.variables, common_shape(self.whole_slices().slices))
+        slices = self.whole_slices().slices
+        return Space.maps(self.variables, common_shape(slices), slices[0].pixel_mm)
 
     def add(self, name: str = "x", dims: tuple[str, ...] = ()) -> TensorVariable:
         slices = self.whole_slices().slices

@@ -93,6 +93,8 @@ class CtScan(StagedSystem, ScanSettings):
 
     def on(self, space: Space) -> Self:
         system = self._taking("materials", space.variables)
+        if space.pixel_mm:
+            system = system._taking("grid_mm", space.pixel_mm)
         system.ray.mu  # noqa: B018 (an unknown material fails here, before any work)
         return system if system.takes == space else system.changed(takes=space)
 
@@ -102,12 +104,11 @@ class CtScan(StagedSystem, ScanSettings):
             return self
         for one in whole.slices:
             self._check_width(one)
-        system = self._taking("grid_mm", whole.slices[0].pixel_mm)
         if not (self._follows_patient and len(whole.slices) == 1):
-            return system if system.outline is None else system.changed(outline=None)
+            return self if self.outline is None else self.changed(outline=None)
         outline = scout_of(whole.slices[0]).outline
-        same = system.outline and np.array_equal(system.outline.thickness, outline.thickness)
-        return system if same else system.changed(outline=outline)
+        same = self.outline and np.array_equal(self.outline.thickness, outline.thickness)
+        return self if same else self.changed(outline=outline)
 
     def _check_width(self, one: PatientSlice) -> None:
         if (reach := reach_mm(one)) > self.fan.radius_mm:
@@ -138,7 +139,7 @@ class CtScan(StagedSystem, ScanSettings):
     def _stages(self, p: Self, of_ray: tuple[Any, ...]) -> tuple[Stage, ...]:
         """`p` has the parameters, as numbers or as tensors."""
         if self.grid_mm is None:
-            raise ValueError("the scanner needs the maps' grid_mm; use `task.bind(system)`")
+            raise ValueError("these maps do not say how large their pixels are; give grid_mm")
         if self._follows_patient and self.outline is None:
             raise ValueError(
                 "modulation and scatter follow the patient, so a PyMC model with either needs a "
