@@ -256,4 +256,4 @@ def test_a_stored_matrix_is_read_whole_and_a_matrix_free_one_is_code():
 
 def test_only_models_that_take_a_function_count_as_a_users_code():
     own = {name for kind in ZOO for name in ZOO[kind] if has_own_code(example(kind, name))}
-    assert own == {"pymc", "black-box", "generator"}
+    assert own == {"pymc", "black-box", "generator", "function"}
