@@ -8,7 +8,7 @@ from zoo_examples import EXAMPLES, example
 from idealobs import models as m
 from idealobs.inference import LumpyChains, closed_form
 from idealobs.models.custom.declarations import object_holds, signal_holds, system_holds
-from idealobs.observers import ideal_observer, intrinsic_observer, observe
+from idealobs.observers import ideal_observer, intrinsic_observer
 from idealobs.observers.catalogue import choose_method
 
 UNIT = {"variables": ["a", "b"], "mean": [0, 0], "covariance": np.eye(2)}
@@ -104,12 +104,12 @@ def test_an_image_method_is_used_only_if_the_graph_is_as_declared(make):
         choose_method("ideal", *make(brighter))
 
 
-def test_the_chains_and_the_linear_observers_refuse_too():
+def test_the_chains_refuse_too_and_the_linear_observers_train_on_the_graph():
     task, system = lumpy(blur=brighter(m.GaussianBlur))
     with pytest.raises(ValueError, match="needs a lumpy background"):
         LumpyChains(task, system)
-    with pytest.raises(ValueError, match="cannot do this task"):
-        observe("hotelling", task, system, np.zeros((8, 8)))
+    assert choose_method("hotelling", *lumpy()).name == "linear template"
+    assert choose_method("hotelling", task, system).name == "linear template, trained"
 
 
 def test_a_subclass_of_a_spectral_system(dual_energy):
@@ -127,7 +127,10 @@ def test_the_zoos_own_declarations_hold():
     ray, lumps, field = (example("object", name) for name in ("normal", "lumpy", "power-law"))
     for name in EXAMPLES["signal"]:
         signal = example("signal", name)
-        task = m.Task.detection(ray if name in ("known", "normal", "disk") else lumps, signal)
+        others = dict.fromkeys(("known", "normal", "disk"), ray) | {
+            "lesion": example("object", "cylinder")
+        }
+        task = m.Task.detection(others.get(name, lumps), signal)
         assert signal_holds(task, signal), name
     spot = example("signal", "gaussian")
     for name, task in [
