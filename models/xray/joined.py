@@ -101,9 +101,9 @@ class ReadoutNoise(NoiseLaw):
     def output(self, space: Space) -> Space:
         return space.ending_in(Axis("measurement", self.readout.labels))
 
-    def add(self, name: str, sums: TensorVariable, /, **options: Any) -> TensorVariable:
+    def add(self, name: str, mean: TensorVariable, **options: Any) -> TensorVariable:
         readout = self.uncertain_readout(name) if self.uncertain_readout else self.readout
-        return readout.add(name, sums, **options)
+        return readout.add(name, mean, **options)
 
     def check(self, y: np.ndarray) -> None:
         self.readout.check(y)
