@@ -20,6 +20,7 @@ def runnable(page):
     return [block for block in blocks if block[1] or block[0] in ("python", "console")]
 
 
+SLOW_PAGES = ("protocols", "own-model", "patients")
 PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if runnable(page)]
 
 
@@ -49,7 +50,9 @@ NOTEBOOKS = [
     pytest.param(
         path,
         id=path.stem,
-        marks=[pytest.mark.long] * (path.stem in ("collimators", "fit-lumpy", "park-clarkson")),
+        marks=pytest.mark.long
+        if path.stem in ("collimators", "fit-lumpy", "park-clarkson")
+        else pytest.mark.slow,
     )
     for path in sorted(ROOT.glob("notebooks/*.ipynb"))
 ]
@@ -64,7 +67,13 @@ def test_a_notebook_draws_the_figures_it_was_saved_with(path, tmp_path, monkeypa
     assert figure_count(notebook) == saved > 0
 
 
-@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.stem in SLOW_PAGES))
+        for page in sorted(PAGES)
+    ],
+)
 def test_a_pages_examples_run_in_order(page, cli, capsys):
     names = {}
     for language, title, text in runnable(page):

@@ -59,6 +59,7 @@ def cluster(tmp_path_factory):
         yield client, workers, json.loads((folder / "s.json").read_text())["address"]
 
 
+@pytest.mark.slow
 def test_the_command_sends_the_studys_own_code(cluster, cli):
     Path("scale.py").write_text("def spread():\n    return 0.5\n")
     Path("mine.py").write_text(

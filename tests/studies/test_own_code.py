@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy import stats
 
 from idealobs.models import Amount, BlackBoxSystem
@@ -35,6 +36,7 @@ parameters = { gain = { start = 2.0, from = 1.0, to = 20.0 } }
 """
 
 
+@pytest.mark.slow
 def test_code_beside_the_study_is_run_optimised_and_fingerprinted(cli):
     Path("work").mkdir()
     Path("work/mine.py").write_text(MODULE)

@@ -62,6 +62,7 @@ def test_the_plain_chain_matches_brute_force_where_it_cannot_stick():
     assert gap.median() < 0.05 and gap.quantile(0.9) < 0.3
 
 
+@pytest.mark.slow
 def test_the_channelized_chain_matches_brute_force():
     task, system = lumpy_task(**SMALL_TASKS["gaussian"])
     y, channels = simulate(task, system, 20).y, LaguerreGaussChannels(count=2, width=5)

@@ -99,6 +99,7 @@ def test_a_gaussian_background_gives_the_closed_form():
     np.testing.assert_allclose(scanning["log_lr"], each.max(1) - np.log(16), atol=1e-7)
 
 
+@pytest.mark.slow
 def test_one_chain_gives_every_locations_ratio():
     known, system = lumpy_task(size=(8, 10), lumps=1.2, width=2)
     spots = SPOTS.changed(widths=1.4)
