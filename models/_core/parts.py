@@ -89,6 +89,11 @@ def with_values(value: Any, numbers: Mapping[Prior, Any]) -> Any:
     return substituted(value, lambda prior, _: numbers[prior], "")
 
 
+def at_typical(value: Any) -> Any:
+    """A model with each of its priors replaced by its typical number."""
+    return substituted(value, lambda prior, _: prior.typical, "")
+
+
 def _rebuilt(value: Any, new: dict[Any, Any]) -> Any:
     children = _children(value) or {}
     changes = {name: child for name, child in new.items() if child is not children[name]}

@@ -2,7 +2,7 @@
 
 Such a field holds a typical number, so that checks, labels and sizes need no graph, and that number
 carries the variable. A model's `add` takes the tensors from `in_graph`, and `structure` declares
-nothing, so no likelihood is ever computed from the typical numbers.
+nothing, so no fast method works from the typical numbers.
 """
 
 from collections.abc import Callable

@@ -13,7 +13,7 @@ from scipy import sparse
 from idealobs.models._core.kernels import kernel
 from idealobs.models._core.ops import MAX_DENSE
 from idealobs.models._core.parameters import Entry, Matrix, Nonnegative, from_file
-from idealobs.models._core.parts import described, with_values
+from idealobs.models._core.parts import at_typical, described
 from idealobs.models._core.priors import nominal
 from idealobs.models._core.symbolic import is_tensor, maths
 from idealobs.models.gamma.collimators import AnyCollimator
@@ -145,7 +145,7 @@ class CollimatedProjection(Orbit, ArrayStage):
         return Space((Axis("view", range(self.views)), Axis("bin", range(bins))))
 
     def _matrix(self, size: tuple[int, ...]) -> Any:
-        numbers = with_values(self, {prior: prior.typical for prior in self._priors})
+        numbers = at_typical(self)
         return _remembered(_Same(described(numbers), numbers), size)
 
     def forward(self, stack: np.ndarray, space: Space) -> np.ndarray:

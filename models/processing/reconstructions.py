@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeFloat
 from scipy import fft
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from idealobs.models._core.parts import priors_in, with_values
+from idealobs.models._core.parts import at_typical
 from idealobs.models._core.random_streams import stream
 from idealobs.models.processing.base import Process, Step
 from idealobs.models.space import Space
@@ -32,7 +32,7 @@ class _Reconstruction(Step):
         """The system as it is on pixels, which may not be what its objects are made of."""
         field = system.takes and system.takes.field_of_view
         if field and hasattr(system, "chain"):
-            numbers = with_values(system, {prior: prior.typical for prior in priors_in(system)})
+            numbers = at_typical(system)
             if (model := numbers.on(Space.pixels(field)))._operator:
                 return model
         raise ValueError(f"{type(self).__name__} needs a linear system that images pixels or blobs")

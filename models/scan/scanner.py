@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, InstanceOf
 
-from idealobs.models._core.parts import priors_in, with_values
+from idealobs.models._core.parts import at_typical
 from idealobs.models._core.priors import nominal, scaled
 from idealobs.models.objects.base import ObjectModel
 from idealobs.models.patients.slice_objects import Patients
@@ -127,14 +127,10 @@ class CtScan(StagedSystem, ScanSettings):
         return self.ray.law()
 
     def chain(self) -> tuple[Stage, ...]:
-        return self._stages(self._plain, self.ray.chain())
+        return self._stages(at_typical(self), self.ray.chain())
 
     def _graph_chain(self, name: str) -> tuple[Stage, ...]:
         return self._stages(self.in_graph(name), self.ray._graph_chain(name))
-
-    @property
-    def _plain(self) -> Self:
-        return with_values(self, {prior: prior.typical for prior in priors_in(self)})
 
     def _stages(self, p: Self, of_ray: tuple[Any, ...]) -> tuple[Stage, ...]:
         """`p` has the parameters, as numbers or as tensors."""
@@ -179,7 +175,7 @@ class CtScan(StagedSystem, ScanSettings):
         photons = np.sum([self.ray.on_grid(beam) for beam in self.ray.beams], 0)
         effective_mu = self.ray.mu @ photons / photons.sum()
         current = tube_current(outline, effective_mu, p.modulation, 1 / max(self.tube_load, 1e-9))
-        plain, source = self._plain, self.source_to_isocentre_mm
+        plain, source = at_typical(self), self.source_to_isocentre_mm
 
         def bowtie(offsets_mm: np.ndarray, energy: np.ndarray) -> np.ndarray:
             return plain.across_bowtie(np.arcsin(np.clip(offsets_mm / source, -1, 1)), energy)

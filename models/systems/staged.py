@@ -14,7 +14,7 @@ from pydantic import Field
 from pytensor.tensor import TensorVariable
 
 from idealobs.models._core.floats import in_float64
-from idealobs.models._core.parts import with_values
+from idealobs.models._core.parts import at_typical
 from idealobs.models._core.random_streams import NUMPY, drawer, stream
 from idealobs.models.objects.base import ObjectModel
 from idealobs.models.space import BLOB_VARIABLES, BLOBS, MAPS, PIXELS, QUANTITIES, Size, Space
@@ -117,7 +117,7 @@ class StagedSystem(System):
             return law
         if self.typical is None:
             raise ValueError("this noise needs the mean object; use `task.bind(system)`")
-        numbers = with_values(self, {prior: prior.typical for prior in self._priors})
+        numbers = at_typical(self)
         with pm.Model(model=None):
             outputs = numbers.mean(x := pt.tensor(shape=(None,) * self.typical.ndim))
         return law.around(pytensor.function([x], outputs, mode=NUMPY)(self.typical).mean(0))
