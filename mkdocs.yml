@@ -26,6 +26,7 @@ plugins:
 nav:
   - index.md
   - tutorial.md
+  - gallery.md
   - How to:
       - protocols.md
       - patients.md

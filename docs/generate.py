@@ -1,4 +1,4 @@
-"""Writes the pages that are made from the code, and the README's picture.
+"""Writes the pages that are made from the code.
 
 uv run python docs/generate.py
 """
@@ -231,31 +231,8 @@ def reference_page() -> str:
     return "\n".join(lines)
 
 
-def draw_picture() -> None:
-    from matplotlib import rc_context
-
-    from idealobs.observers import roc
-    from idealobs.studies import read_study, run_study
-    from idealobs.studies.report import figures, plots
-
-    study = read_study("dual-energy")
-    data = run_study(study).to_dataset()
-    curves = {
-        figures.result_name(data, k): roc(data["log_lr"][k, 0], data["truth"]) for k in (0, 3, 2, 1)
-    }
-    with rc_context(plots.STYLE):
-        figure, (left, right) = figures.panels(2, 3.4)
-        plots.plot_roc(left, curves)
-        plots.plot_spectra(
-            right,
-            dict(zip(["80 kVp", "140 kVp with tin"], study.imaging["80+140Sn"].beams, strict=True)),
-        )
-        figure.savefig(DOCS / "dual-energy.png", dpi=80, metadata={"Software": None})
-
-
 PAGES = {"zoo.md": zoo_page, "reference.md": reference_page, "api.md": api_page}
 
 if __name__ == "__main__":
     for page, write in PAGES.items():
         (DOCS / page).write_text(write(), "utf-8")
-    draw_picture()

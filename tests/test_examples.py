@@ -1,27 +1,20 @@
 """The notebooks run from top to bottom, and so do the examples in the manual."""
 
-import re
-import shlex
 from importlib import import_module
 from pathlib import Path
 
 import generate
 import nbformat
+import pictures
 import pytest
 from nbclient import NotebookClient
+from page_runner import PAGES, ROOT, run_page, runnable
+from PIL import Image
 
-ROOT = Path(__file__).parents[1]
-BLOCKS = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
-
-
-def runnable(page):
-    """Python runs, a block with a title is saved as that file, and `console` blocks are typed."""
-    blocks = BLOCKS.findall(page.read_text("utf-8"))
-    return [block for block in blocks if block[1] or block[0] in ("python", "console")]
-
+from idealobs.studies.builtin import STUDIES
 
 SLOW_PAGES = ("protocols", "own-model", "patients")
-PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if runnable(page)]
+PICTURES = [picture for page in PAGES for picture in pictures.stated(page)]
 
 
 def test_the_generated_pages_are_current():
@@ -71,19 +64,36 @@ def test_a_notebook_draws_the_figures_it_was_saved_with(path, tmp_path, monkeypa
     "page",
     [
         pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.stem in SLOW_PAGES))
-        for page in sorted(PAGES)
+        for page in PAGES
+        if runnable(page)
     ],
 )
-def test_a_pages_examples_run_in_order(page, cli, capsys):
-    names = {}
-    for language, title, text in runnable(page):
-        if title:
-            Path(title).write_text(text, "utf-8")
-        elif language == "python":
-            exec(text, names)
-        else:
-            for command in re.findall(r"^\$ idealobs (.*)", text, re.M):
-                result = cli(*shlex.split(command))
-                assert result.exit_code == 0, result.stderr
-                print(result.stdout)
+def test_a_pages_examples_run_in_order_and_make_its_pictures(page, cli, capsys):
+    run_page(page)
     assert "nan" not in capsys.readouterr().out.casefold().split()
+    for picture in pictures.stated(page):
+        assert picture.command or picture.taken_from(Path(picture.source)).width > 300
+
+
+def test_every_picture_is_shown_is_small_and_has_one_source():
+    shown = {
+        (page.parent / link).resolve()
+        for page in PAGES
+        for link, _ in pictures.SHOWN.findall(page.read_text("utf-8"))
+    }
+    files = sorted(pictures.FOLDER.resolve().iterdir())
+    assert shown == set(files)
+    assert sorted(picture.name for picture in PICTURES) == sorted(file.stem for file in files)
+    assert [file.name for file in files if file.stat().st_size > 80_000] == []
+    for picture in PICTURES:
+        assert picture.command[1] in STUDIES if picture.command else runnable(picture.page)
+
+
+def test_a_picture_is_taken_from_a_built_in_studys_report(cli, tmp_path):
+    both = pictures.Picture("toy", ROOT, "idealobs run toy --cases 50", ["Results", "ROC curves"])
+    pictures.draw(both, tmp_path, tmp_path)
+    (report,) = tmp_path.glob("*/report.html")
+    heights = [both._replace(words=[words]).taken_from(report).height for words in both.words]
+    assert Image.open("toy.png").height == sum(heights) != 2 * heights[0]
+    with pytest.raises(ValueError, match="'Spectra' is in none of"):
+        both._replace(words=["Spectra"]).taken_from(report)
