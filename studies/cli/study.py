@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from idealobs.studies.builtin import STUDIES, find_study
+from idealobs.studies.builtin.own_patients import with_dicom
 from idealobs.studies.cli.stack_sets import ran_stacks
 from idealobs.studies.cli.terminal import note, plain_errors, print_table, progress_bar
 from idealobs.studies.cli.workers import dask_client
@@ -192,10 +193,16 @@ def score(
         typer.echo(f"{over} case(s) have an error above {scores.attrs['tolerance']:g}.", err=True)
 
 
-def new(name: Annotated[str, typer.Argument(help=f"One of: {', '.join(STUDIES)}.")]) -> None:
+def new(
+    name: Annotated[str, typer.Argument(help=f"One of: {', '.join(STUDIES)}.")],
+    dicom: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Take the patients from these CT scans.")
+    ] = None,
+) -> None:
     """Print a built-in study, with comments, to start your own from."""
     with plain_errors():
-        typer.echo((STUDIES.get(name) or find_study(name)).read_text("utf-8"), nl=False)
+        text = (STUDIES.get(name) or find_study(name)).read_text("utf-8")
+        typer.echo(with_dicom(text, dicom) if dicom else text, nl=False)
 
 
 def fit(

@@ -34,7 +34,7 @@ def progress_bar(after: float = 0) -> Iterator[Callable[[float], None]]:
     from rich.progress import Progress
 
     bar = Progress(console=Console(stderr=True))
-    job, began = bar.add_task("Scoring cases", total=1), time.monotonic()
+    job, began = bar.add_task("Computing", total=1), time.monotonic()
 
     def show(done: float) -> None:
         if time.monotonic() - began >= after:

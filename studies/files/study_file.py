@@ -1,6 +1,7 @@
 """Study files: TOML, checked against the zoo's parameter classes."""
 
 import json
+import os
 import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
@@ -149,7 +150,10 @@ def _read(kind: str, folder: Path, *names: str, **options: Any) -> Any:
     if kind == "code":
         return reader(*names, folder)
     paths = (
-        FOLDER / n.removeprefix(BUILT_IN) if n.startswith(BUILT_IN) else folder / n for n in names
+        FOLDER / name.removeprefix(BUILT_IN)
+        if name.startswith(BUILT_IN)
+        else folder / os.path.expanduser(name)  # noqa: PTH111 (`Path`'s raises at "~name.csv")
+        for name in names
     )
     return reader(*paths, **options)
 

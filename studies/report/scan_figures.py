@@ -35,7 +35,11 @@ def leading_picture(findings: ScanFindings) -> Picture:
         left.plot(row["detectability"], place, "o", color=colour, markersize=4)
     left.set_yticks(range(len(rows)), [f"{short(r['system'])}: {observer_label(r)}" for r in rows])
     left.set(xlabel="d′, with its 95% interval", ylim=(len(rows) - 0.4, -0.6))
-    left.set_xlim(0, min(left.get_xlim()[1], 3 * findings.summary["detectability"].max()))
+    marked = _mark_patients(left, findings, rows)
+    widest = max(3 * findings.summary["detectability"].max(), 1.05 * marked)
+    left.set_xlim(0, edge := min(left.get_xlim()[1], widest))
+    beyond = [place for place, row in enumerate(rows) if row["detectability_high"] > edge]
+    left.plot([edge] * len(beyond), beyond, ">", color="0.35", clip_on=False)
     lines, names = [], []
     for name, sites in _scanners(findings).items():
         lines += right.plot(*(roc := roc_of(sites)).curve(), linewidth=1.4)
@@ -49,7 +53,27 @@ def leading_picture(findings: ScanFindings) -> Picture:
         "is that of its area. The scanners share their patients, so their ratios are known better "
         "than these intervals suggest."
     )
+    caption += " Each thin mark is one patient's d′." * bool(marked)
+    caption += " An arrow shows that an interval runs on beyond the axis." * bool(beyond)
     return picture("Results", figure, caption)
+
+
+def _mark_patients(axes: Axes, findings: ScanFindings, rows: list[dict]) -> float:
+    """Draws each patient's own d′, if there are several, and returns the highest that it drew."""
+    if rows[0]["patient_count"] == 1:
+        return 0
+    results = each_result(findings.results.to_dataset())
+    sites = {(row["system"], row["observer"]): own for row, own in results}
+    own = [_pooled_by("patient", sites[row["system"], row["observer"]]) for row in rows]
+    for place, d in enumerate(own):
+        axes.plot(d, [place] * len(d), "|", color="0.15", markersize=9, markeredgewidth=0.6)
+    return float(np.max(own))
+
+
+def _pooled_by(label: str, sites: xr.Dataset) -> list[float]:
+    """d′ of each patient or slice, in the order of their numbers."""
+    groups = sites[[label, "detectability", "weight"]].to_dataframe().groupby(label)
+    return [pooled_detectability(*r[["detectability", "weight"]].to_numpy().T) for _, r in groups]
 
 
 def _scanners(findings: ScanFindings) -> dict[str, xr.Dataset]:
@@ -72,13 +96,8 @@ def curve_picture(findings: ScanFindings, curves: xr.Dataset, diameter_mm: float
             line = _band(panel, own[own["varied"] == varied], unit)
         lines.append(line)
         if several:
-            table = sites[
-                ["slice", "water_equivalent_mm", "detectability", "weight"]
-            ].to_dataframe()
-            slices = [rows for _, rows in table.groupby("slice")]
-            sizes = [rows["water_equivalent_mm"].iloc[0] for rows in slices]
-            d = [pooled_detectability(*r[["detectability", "weight"]].to_numpy().T) for r in slices]
-            axes[2].plot(sizes, d, "o", markersize=3.5)
+            sizes = sites["water_equivalent_mm"].groupby(sites["slice"]).first()
+            axes[2].plot(sizes, _pooled_by("slice", sites), "o", markersize=3.5)
     dose = "CTDIvol (mGy)" if doses.notna().all() else "multiple of the dose"
     labels = dose, "lesion's diameter (mm)", "water-equivalent diameter (mm)"
     for panel, label in zip(axes, labels, strict=False):

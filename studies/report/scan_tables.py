@@ -45,7 +45,11 @@ def result_table(summary: pd.DataFrame) -> pd.DataFrame:
             "95% interval": _range(row["detectability_low"], row["detectability_high"]),
             "AUC": f"{row['auc']:.4f}",
         }
-        | ({"d′, worst size": _number(row["worst_size"])} if sizes and row["sampled"] else {})
+        | (
+            {"d′, worst patient size": _number(row["worst_size"])}
+            if sizes and row["sampled"]
+            else {}
+        )
         | ({"mAs": _number(row["mas"])} if dosed.any() else {})
         | ({"CTDIvol, mGy": _number(row["ctdi_vol_mgy"])} if dosed.any() else {})
         for row in best_first(summary)

@@ -1,5 +1,6 @@
 """What a study of scans found, and its answer in a sentence."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -93,7 +94,10 @@ class ScanFindings(Findings):
                 "and say nothing of other patients."
             )
         elif 1 < count < FEW_PATIENTS:
-            notes.append(f"There are only {count} patients, so the intervals are wide and rough.")
+            notes.append(
+                f"There are only {count} patients, so the intervals are wide and rough. To narrow "
+                "them, add patients rather than slices or places."
+            )
         for row in self.summary[self.summary["over_tolerance"] > 0][:3].itertuples():
             notes.append(
                 f"{row.system}, {row.observer}: at {row.over_tolerance} site(s) the error in d′ is "
@@ -101,7 +105,19 @@ class ScanFindings(Findings):
             )
         if len(self.by_texture) > 1:
             notes.append(self._texture_note())
-        return notes
+        return notes + self._places_note()
+
+    def _places_note(self) -> list[str]:
+        """Whoever gives a folder of scans may expect all of it to be used, or an organ found."""
+        population = self.results["population"]
+        stated = json.loads(self.results.attrs["study"])
+        if "files" not in population.attrs or stated["signal"].get("at_mm"):
+            return []
+        return [
+            f"The study takes {population.sizes['section']} of the slices that were read, and puts "
+            f"the lesion at {self.summary['site_count'].iloc[0]} random place(s) in "
+            f"{population.attrs['about']}. The keys slices_a_patient, places and mask change that."
+        ]
 
     def _texture_note(self) -> str:
         moved = [

@@ -230,10 +230,8 @@ def test_xcists_own_bowties(samples):
 def test_liver_lesion_runs_on_real_series_and_names_no_patient(samples, tmp_path):
     import pydicom
 
-    folder, text = samples / "ct" / "series", command("new", "liver-lesion").stdout
-    torsos = 'model = "torso"\norgan = "liver"\npatients = 12'
-    assert torsos in text
-    text = text.replace(torsos, f'model = "ct-series"\nfolder = "{folder.as_posix()}"')
+    folder = samples / "ct" / "series"
+    text = command("new", "liver-lesion", "--dicom", folder).stdout
     (path := tmp_path / "own.toml").write_text(text, "utf-8")
     done = command("run", path, "--out", tmp_path / "out")
     assert done.exit_code == 0, done.output
