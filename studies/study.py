@@ -81,20 +81,23 @@ class Study(Entry):
     systems
         The systems by name. One that ends in processing brings its raw system with it.
     auc_se
-        The standard error of every area at which the run stops.
+        The run stops when every AUC, LROC area and EROC area has this standard error. It has no
+        unit.
     cases
-        The number in each class; with `auc_se`, the most that the run may use.
+        The number of cases in each class, by default 10,000. With `auc_se` it is the most that the
+        run may use, by default 1,000,000.
     readers
-        The repeats of each random method.
+        How many times each random method, such as a chain, rates every case.
     seed
-        Of the cases, the training and the random methods.
+        The random seed of the cases, the training and the random methods.
     observers
-        Names, or `Observer`s. The default is the ideal ones, or else `learned` and bounds.
+        The observers' names, or in Python `Observer`s. The default is `ideal` and `intrinsic` where
+        they exist, and otherwise `learned`, the Hotelling observers and `bke`.
     observer
         Observers with settings of their own, under the names that `observers` gives them.
     tolerance
-        The error in log LR that is allowed, in place of each method's default. For scans it is the
-        share of d′ that is allowed, 0.02 by default.
+        The numerical error that is allowed in a case's log LR, which has no unit. Each method has a
+        default of its own. For scans it is the share of d′ that is allowed, 0.02 by default.
     dose
         A budget, all of which every system spends.
     channels

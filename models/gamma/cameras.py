@@ -77,17 +77,18 @@ class PlanarCamera(_Camera):
     pixel_mm
         The side of a pixel of the object, in mm.
     seconds
-        The length of the exposure.
+        The length of the exposure, in seconds.
     slice_mm
         The thickness of the layer, in mm.
     efficiency
         The counts for each decay whose photons reach the detector.
     distance_mm
-        From the layer to the collimator's face or pinhole, in mm.
+        The distance from the layer to the collimator's face or pinhole, in mm.
     depth_mm
         How much of that distance is tissue, in mm.
     attenuation_per_mm
-        Of that tissue. The default is water's at 140 keV, with no scatter counted.
+        The attenuation coefficient of that tissue, in 1/mm. The default is water's at 140 keV, with
+        no scatter counted.
     intrinsic_fwhm_mm
         The detector's own resolution, in mm.
     noise
@@ -133,7 +134,7 @@ class Spect(Orbit, _Camera):
     pixel_mm
         The side of a pixel, in mm.
     seconds
-        The length of the whole scan, which the views share.
+        The length of the whole scan in seconds, which the views share.
     slice_mm
         The thickness of the slice, in mm.
     efficiency
@@ -141,15 +142,17 @@ class Spect(Orbit, _Camera):
     views
         The number of even steps over the arc.
     radius_mm
-        From the image's centre to the collimator's face or pinhole, in mm.
+        The distance from the image's centre to the collimator's face or pinhole, in mm.
     arc_deg
         The angle that the camera covers, in degrees.
     intrinsic_fwhm_mm
         The detector's own resolution, in mm.
     attenuation_per_mm
-        Of tissue of density 1. The default is water's at 140 keV, with no scatter counted.
+        The attenuation coefficient of tissue of density 1, in 1/mm. The default is water's at 140
+        keV, with no scatter counted.
     body
-        The density of each pixel. The default is 1 in the largest ellipse that the image holds.
+        The density of each pixel, in g/ml. The default is 1 in the largest ellipse that the image
+        holds.
     noise
         The law of each bin's counts.
     size

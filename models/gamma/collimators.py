@@ -70,17 +70,17 @@ class ParallelHoles(Collimator):
     Parameters
     ----------
     hole_mm
-        d, across the flats of a hole.
+        The width d across the flats of a hole, in mm.
     length_mm
-        l, the thickness of the collimator.
+        The length l of a hole, which is the collimator's thickness, in mm.
     septa_mm
-        t, the thickness of the walls between holes.
+        The thickness t of the walls between holes, in mm.
     holes
-        Their shape. Round ones lie on a hexagonal grid.
+        The shape of the holes. Round ones lie on a hexagonal grid.
     material
         The metal, which gives μ.
     energy_kev
-        Of the photons. The default is technetium-99m's.
+        The photons' energy, in keV. The default is technetium-99m's.
     """
 
     model: Literal["parallel-hole"] = "parallel-hole"
@@ -126,15 +126,15 @@ class Pinhole(Collimator):
     Parameters
     ----------
     hole_mm
-        d.
+        The diameter d of the hole, in mm.
     focal_length_mm
-        l. The magnification is l / b.
+        The distance l from the hole to the detector, in mm. The magnification is l / b.
     opening_deg
-        α, the full angle of the cone.
+        The full angle α of the cone, in degrees.
     material
         The metal, which gives μ.
     energy_kev
-        Of the photons. The default is technetium-99m's.
+        The photons' energy, in keV. The default is technetium-99m's.
     """
 
     parallel = False

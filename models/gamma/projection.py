@@ -89,15 +89,17 @@ class CollimatedProjection(Orbit, ArrayStage):
     views
         The number of even steps over the arc.
     radius_mm
-        From the image's centre to the collimator's face or pinhole, in mm.
+        The distance from the image's centre to the collimator's face or pinhole, in mm.
     arc_deg
         The angle that the camera covers, in degrees.
     intrinsic_fwhm_mm
         The detector's own resolution, in mm.
     attenuation_per_mm
-        Of tissue of density 1. The default is water's at 140 keV, with no scatter counted.
+        The attenuation coefficient of tissue of density 1, in 1/mm. The default is water's at 140
+        keV, with no scatter counted.
     body
-        The density of each pixel. The default is 1 in the largest ellipse that the image holds.
+        The density of each pixel, in g/ml. The default is 1 in the largest ellipse that the image
+        holds.
     """
 
     def _density(self, size: tuple[int, ...]) -> np.ndarray:

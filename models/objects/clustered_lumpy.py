@@ -40,9 +40,10 @@ class ClusteredLumpy(PixelObject):
     half_axes
         The half axes of the ellipse that shapes a blob, in pixels.
     alpha
-        How fast a blob falls off.
+        How fast a blob falls off, for r and L in pixels.
     beta
-        The power of the distance in that fall; smaller values give sharper peaks and longer tails.
+        The power of the distance in that fall, which has no unit. Smaller values give sharper peaks
+        and longer tails.
     """
 
     size: Size = (128, 128)

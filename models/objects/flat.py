@@ -28,7 +28,7 @@ class Flat(PixelObject):
     size
         The image's side in pixels, or its rows and columns.
     level
-        The value of every pixel.
+        The value of every pixel, in the object's units.
     """
 
     model_config = ConfigDict(validate_by_name=True)

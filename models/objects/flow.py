@@ -75,7 +75,7 @@ class SavedFlow(ObjectModel):
     scale
         What each variable is then divided by, in the same unit.
     weights
-        The network's weights, as one list.
+        The network's weights, as one list. They have no unit.
     seed
         The seed that laid out the network.
     """

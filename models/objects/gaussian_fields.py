@@ -117,7 +117,7 @@ class PowerLaw(FieldMixture):
     sd
         The SD of a pixel's value, in the object's units.
     exponent
-        How steeply the power falls at high frequencies. Mammograms have about 3.
+        How steeply the power falls at high frequencies, with no unit. Mammograms have about 3.
     scale_px
         The length below which that fall sets in, in pixels.
     weights
@@ -163,9 +163,10 @@ class GivenFields(FieldMixture):
     means
         Each component's mean image, in the object's units.
     spectra
-        Each component's variance of the unitary Fourier coefficients, in the layout of `rfft2`.
+        Each component's variance of the unitary Fourier coefficients, in the object's units squared
+        and in the layout of `rfft2`.
     modes
-        Images that are added to the field, each in a standard normal amount.
+        Images in the object's units that are added to the field, each in a standard normal amount.
     """
 
     weights: Annotated[Vector, may_vary]

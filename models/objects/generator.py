@@ -25,7 +25,7 @@ class Generator(UsersCode, PixelObject):
     function
         The JAX function from z to one object.
     latent
-        The length of z.
+        The number of standard normal variables in z.
     variables
         For a vector, the name of each entry. They are x1, x2, … if it is left out.
     parameters

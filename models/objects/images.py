@@ -91,21 +91,24 @@ class Images(PixelObject):
     slices
         The first and the last slice to use, counted from 0.
     labels
-        For volumes of tissue labels, the value of each label. A patch with any other is not used.
+        For volumes of tissue labels, the value of each label, in the object's units. A patch with
+        any other is not used.
     thickness
         How many neighbouring slices are averaged into each image.
     binning
         How many pixels a side are averaged into one.
     scale
-        A factor on every value.
+        A factor on every value, which turns the file's units into the object's units.
     frame
         The rows and columns to which each image is cropped, or padded with 0, about its centre.
     patch
         The side of the patches that are cut from the images, or their rows and columns.
     above
-        Only patches whose pixels are all above this are used, which leaves out air.
+        Only patches whose pixels are all above this are used, which leaves out air. It is in the
+        units that the values have before `scale` is applied.
     part
-        Which objects `add` draws. A simulation chooses that itself, by the cases' purpose.
+        In Python, which objects `add` draws. A simulation chooses that itself, by the cases'
+        purpose.
     """
 
     model_config = ConfigDict(validate_by_name=True)

@@ -207,7 +207,7 @@ class CtPairs(_CtPopulation):
     low
         The images at the lower energy.
     high
-        Those at the higher energy.
+        The images at the higher energy.
     energies_kev
         The two energies [low, high], in keV.
     """

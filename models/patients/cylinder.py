@@ -35,7 +35,7 @@ class Cylinder(SliceObject):
     density_g_ml
         The density in g/ml. By default it is the named material's own.
     diameter_mm
-        In mm. Two diameters make an ellipse, along x and then y.
+        The body's diameter, in mm. Two diameters make an ellipse, along x and then y.
     texture
         A `Texture` with its `sd_mg_ml` stated. By default there is none.
     grid_mm

@@ -47,7 +47,7 @@ class FittedPopulation(ObjectModel):
     refits
         How many times the fit is repeated, to show how much of a result it decides.
     seed
-        Of the random choices that make the samples and the fit.
+        The random seed of the samples and of the fit.
     """
 
     mixture_components: ComponentCount | None = None

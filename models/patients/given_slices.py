@@ -64,7 +64,7 @@ class GivenSlice(Entry):
     patient
         A number that tells the patients apart.
     covariance
-        Of the texture, between the materials, in (g/ml)².
+        The texture's covariance between the materials, in (g/ml)².
     scale_mm
         The texture's scale, in mm.
     """
@@ -118,7 +118,7 @@ class GivenSlices(SliceObject):
     materials
         The name of each map's material.
     slices
-        A `GivenSlice` for each.
+        The slices themselves, each as a `GivenSlice`.
     grid_mm
         The size in mm of the square pixels that they are put on. By default the widest body fills
         up to 512 of them.

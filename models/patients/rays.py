@@ -64,7 +64,7 @@ class RayPopulation(FittedPopulation):
     texture
         For slices: a `Texture`. By default it is fitted to the tissue where a lesion can be.
     slices_a_patient
-        For slices: the most that each patient gives. By default there are 4.
+        For slices: the most slices that each patient gives. By default there are 4.
     grid_mm
         For slices: the size of the maps' pixels, in mm. By default the widest body fills up to 512
         of them.

@@ -25,11 +25,11 @@ class SampleTable(ObjectModel):
     variables
         The names of the columns.
     values
-        The samples, one to a row.
+        The samples, one to a row, with each variable in its own unit.
     patients
-        The patient of each row.
+        A label for the patient that each row came from.
     seed
-        Of the samples' order, and of the fit.
+        The random seed of the samples' order and of the fit.
     file
         In a study file, a table that gives `values`.
     patient

@@ -35,7 +35,7 @@ class Volume(Entry):
     Parameters
     ----------
     values
-        The image, as (slice, row, column).
+        The image, as (slice, row, column), in the unit of the key that takes this volume.
     pixel_mm
         The side of a pixel in mm, or its [height, width].
     """

@@ -22,7 +22,8 @@ class Texture(Entry):
     sd_mg_ml
         The standard deviation of each material's density, in mg/ml. `{}` means no texture.
     correlation
-        Between the materials of `sd_mg_ml`: one number for every pair, or a matrix in their order.
+        The correlation between the materials of `sd_mg_ml`, with no unit. It is one number for
+        every pair, or a matrix in their order.
     scale_mm
         The distance over which the correlation falls by a factor of e, in mm.
     iodine_share

@@ -24,7 +24,7 @@ class Smooth(_Filter):
     Parameters
     ----------
     width
-        Its SD, in pixels.
+        The SD of the blur, in pixels.
     """
 
     fixed: ClassVar[tuple[str, ...]] = ("width",)
@@ -41,7 +41,7 @@ class Median(_Filter):
     Parameters
     ----------
     side
-        Of the square, in pixels.
+        The side of the square, in pixels.
     """
 
     side: Annotated[int, Field(ge=2, le=31)] = 3
@@ -79,7 +79,7 @@ class TotalVariation(_Filter):
     Parameters
     ----------
     weight
-        In the units of the data. The noise's SD is a moderate value.
+        The strength of the denoising, in the data's units. The noise's SD is a moderate value.
     iterations
         The number of steps towards the minimum.
     """
@@ -101,7 +101,7 @@ class Round(Step):
     Parameters
     ----------
     step
-        The values become multiples of this.
+        The values become multiples of this, in the data's units.
     """
 
     fixed: ClassVar[tuple[str, ...]] = ("step",)

@@ -25,10 +25,10 @@ class PythonStep(UsersCode, Step):
     function
         The function. A study file gives "module:function" or "path.py:function".
     parameters
-        Passed to it by name.
+        Values that are passed to the function by name.
     shape
-        That of one case's result, which is then real. Without it, the result must have the shape
-        of the data.
+        The shape of one case's result, which is then real. Without it, the result must have the
+        shape of the data.
     takes
         With "stack", it is given many cases along a first axis, and must treat each by itself.
     """

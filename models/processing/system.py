@@ -49,7 +49,7 @@ class ProcessedSystem(System):
     system
         The system that makes the raw data.
     processing
-        The steps, in order.
+        The steps that are applied to the raw data, in order.
     """
 
     kinds = tuple(KINDS.values())

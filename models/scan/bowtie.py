@@ -19,9 +19,9 @@ class Bowtie(Entry):
     Parameters
     ----------
     material
-        Of a shaped bowtie.
+        The material of a shaped bowtie.
     centre_mm
-        Its thickness along the central ray, in mm.
+        The bowtie's thickness along the central ray, in mm.
     edge_mm
         Its thickness at the edge of the body and beyond, in mm.
     body_mm

@@ -45,13 +45,13 @@ class CtScan(StagedSystem, ScanSettings):
         With `"every-view"` or `"dual-source"`, each exposure is made at every view. With
         `"kv-switching"` they take turns, and a row of y holds one view of each.
     detector
-        What records each exposure.
+        The detector that records each exposure.
     views
         The number of even angles over 360°.
     channels
-        The number across the fan, which is equiangular and centred.
+        The number of detector channels across the fan, which is equiangular and centred.
     channel_mm
-        Their spacing at the isocentre, in mm.
+        The channels' spacing at the isocentre, in mm.
     aperture
         The share of that spacing over which a channel records.
     slice_mm
@@ -59,26 +59,29 @@ class CtScan(StagedSystem, ScanSettings):
     focal_spot_mm
         The width of a uniform focal spot, in mm.
     source_to_isocentre_mm
-        In mm.
+        The distance from the focal spot to the isocentre, in mm.
     source_to_detector_mm
-        In mm; by default 1.8 times the last. It sets the focal spot's blur.
+        The distance from the focal spot to the detector, in mm, which sets the focal spot's blur.
+        By default it is 1.8 times `source_to_isocentre_mm`.
     collimation_mm
         The whole beam's width along the couch at the isocentre, in mm, for CTDIvol.
     bowtie
         A `Bowtie`, or the name of a file with one.
     modulation
-        The tube current goes as exp(modulation × the view's largest line integral), with the same
-        mean. A half gives the least noise at the centre, and 1 the same signal in every view.
+        The strength of the tube-current modulation, with no unit. The current goes as
+        exp(modulation × the view's largest line integral), with the same mean. A half gives the
+        least noise at the centre, and 1 the same signal in every view.
     scatter_to_primary
-        The ratio behind the middle of 300 mm of water at 70 keV. It grows with the patient.
+        The ratio of scattered to primary photons behind the middle of 300 mm of water at 70 keV. It
+        grows with the patient.
     cross_scatter_to_primary
-        The same for the scatter from a dual-source scanner's other tube.
+        The same ratio for the scatter from a dual-source scanner's other tube.
     view_ms
         The duration of a view, in ms, for pile-up and the tube's limits. By default a turn is 1 s.
     max_ma
         The tube's highest current, in mA: by default 1,300, for amounts other than `photons`.
     max_kw
-        Its highest power, in kW: by default 120, likewise.
+        The tube's highest power, in kW: by default 120, for amounts other than `photons`.
     attenuation
         A table of mass attenuation coefficients, in place of xraydb's.
     materials

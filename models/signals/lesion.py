@@ -44,7 +44,7 @@ class Substance(Entry):
     formula
         A chemical formula, in place of a name.
     density_g_ml
-        In g/ml. A formula needs it, and a named material has its own by default.
+        The density, in g/ml. A formula needs it, and a named material has its own by default.
     """
 
     fixed = ("density_g_ml",)
@@ -119,14 +119,14 @@ class Lesion(Signal, Contents):
         A material's name, or a `Substance`, that takes the place of the tissue. `adds_mg_ml` is
         then added to that.
     diameter_mm
-        In mm.
+        The lesion's diameter, in mm.
     at_mm
         Its centre [x, y] in mm from the isocentre, or a list of them. x rises to the
         right of the picture, and y downwards.
     places
         Without `at_mm`: how many places are drawn in each patient. By default there are 8.
     seed
-        Of those draws.
+        The random seed with which the places are drawn.
     versus
         The `Contents` of another lesion, of the same size, that H0 has in the same place.
     """

@@ -104,9 +104,9 @@ class ImageDisk(Shape):
     center
         Its row and column, where pixel m is centred at m + 0.5.
     radius
-        In pixels.
+        The disk's radius, in pixels.
     magnitude
-        What it adds to the object.
+        What it adds to each pixel inside it, in the object's units.
     """
 
     radius: Length
@@ -129,11 +129,11 @@ class Ellipse(Shape):
     center
         Its row and column, where pixel m is centred at m + 0.5.
     half_axes
-        In pixels. Before it is turned, the first lies along a row.
+        The ellipse's two half axes, in pixels. Before it is turned, the first lies along a row.
     angle_deg
         How far it is turned, anticlockwise as the image is shown, in degrees.
     magnitude
-        What it adds to the object.
+        What it adds to each pixel inside it, in the object's units.
     """
 
     half_axes: tuple[Length, Length]
@@ -161,7 +161,7 @@ class ArraySignal(Shape):
         The row and column of the array's middle in the object, to the nearest pixel. The default
         puts the array's first pixel on the object's, as for an array of the object's size.
     magnitude
-        A factor on all the values.
+        A factor on all the values, which turns them into the object's units.
     """
 
     model_config = ConfigDict(validate_by_name=True)

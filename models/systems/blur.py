@@ -22,10 +22,10 @@ class GaussianBlur(ImageSystem):
     width
         The SD of the blur, in pixels.
     magnitude
-        The mean measurement of a uniform object of value 1.
+        The sensitivity: the mean measurement of a uniform object of value 1, in the data's units.
     magnitude_per_width2
-        In place of `magnitude`, that value for each square pixel of `width`. A collimator's
-        sensitivity grows so, and changing `width` then trades resolution for counts.
+        In place of `magnitude`, that value in the data's units for each square pixel of `width`. A
+        collimator's sensitivity grows so, and changing `width` then trades resolution for counts.
     noise
         The law of each pixel's measurement.
     size

@@ -23,7 +23,8 @@ class MatrixProduct(Stage):
     Parameters
     ----------
     matrix
-        A row for each output, and a column for each input.
+        The weights, with a row for each output and a column for each input. They turn the input's
+        units into the output's.
     """
 
     linear = True
@@ -56,7 +57,8 @@ class Linear(StagedSystem):
     Parameters
     ----------
     matrix
-        H, with a row for each measurement and a column for each variable or pixel.
+        H, with a row for each measurement and a column for each variable or pixel. It turns the
+        object's units into the data's units.
     angle_deg
         In place of `matrix`, the θ of H = [[cos θ, sin θ]], in degrees. That is the one-pixel
         detector of Xu and Noo's toy problem.

@@ -75,7 +75,8 @@ class Coils(ArrayStage):
     Parameters
     ----------
     coils
-        Their maps (coil, row, column), real or complex, or how many to put in a ring.
+        The coils' sensitivity maps as (coil, row, column), real or complex and on any scale, or how
+        many coils to put in a ring.
     """
 
     fixed: ClassVar[tuple[str, ...]] = ("coils",)
@@ -109,7 +110,8 @@ class CoilFourier(Fourier):
     Parameters
     ----------
     mask
-        As for `Fourier`.
+        An array of the image's size that is not zero at the frequencies that are measured. Without
+        it, all are.
     """
 
     def output(self, space: Space) -> Space:
@@ -145,12 +147,14 @@ class Mri(ImageSystem):
     Parameters
     ----------
     coils
-        The maps S as (coil, row, column), real or complex, or how many coils to put in a ring.
+        The coils' sensitivity maps S as (coil, row, column), real or complex and on any scale, or
+        how many coils to put in a ring.
     mask
         An array of the image's size that is not zero where k-space is sampled. Frequency zero is
         at (rows // 2, columns // 2).
     acceleration
-        In place of `mask`: every so-manyth row of k-space is sampled.
+        In place of `mask`, the step between the rows of k-space that are sampled. With 4, it is
+        every fourth row.
     central_rows
         With `acceleration`, how many rows about frequency zero are all sampled.
     noise

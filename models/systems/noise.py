@@ -152,7 +152,7 @@ class Transmission(_Beam):
     Parameters
     ----------
     photons
-        The mean count in air.
+        The mean number of photons that a ray counts in air.
     electronic_sd
         The SD of the electronic noise, in photons.
     """
@@ -193,7 +193,7 @@ class LogTransmission(_Beam, _Normal):
     Parameters
     ----------
     photons
-        The mean count in air.
+        The mean number of photons that a ray counts in air.
     electronic_sd
         The SD of the electronic noise, in photons.
     """

@@ -71,7 +71,7 @@ class PoissonGaussianNoise(NoiseLaw):
     sd
         The SD of the normal part, in the units of y.
     gain
-        What one photon adds to y.
+        What one photon adds to y, in the data's units.
     """
 
     pointwise = True

@@ -32,7 +32,7 @@ class GaussianSpread(Stage):
     width
         The SD of the spread, in pixels.
     magnitude
-        The output for a uniform object of value 1.
+        The output for a uniform object of value 1, in the data's units.
     """
 
     linear = takes_blobs = True

@@ -170,7 +170,7 @@ class Attenuation(Entry):
     energy_kev
         The energies, rising, in keV.
     materials
-        The coefficients at those energies, by material.
+        The coefficients at those energies, by material, in 1/mm per g/ml.
     """
 
     energy_kev: Vector

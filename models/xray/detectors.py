@@ -184,7 +184,8 @@ class EnergyIntegrating(Detector):
     electronic_noise_kev
         The SD of the noise in one measurement, in keV.
     optical_swank
-        The Swank factor of the light that a given absorbed energy yields. It divides Σ_E n(E)·E².
+        The Swank factor of the light that a given absorbed energy yields, with no unit. It divides
+        Σ_E n(E)·E².
     """
 
     model: Literal["energy-integrating"] = "energy-integrating"

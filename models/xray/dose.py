@@ -32,7 +32,7 @@ class Dose(Entry):
     ctdi_vol_mgy
         For a scan: CTDIvol, in mGy.
     phantom_cm
-        The diameter of the CTDI phantom, 32 or 16 cm. By default it is 32.
+        The diameter of the CTDI phantom, in cm. By default it is 32.
     max_mas
         The most that one exposure may need, in mAs.
     """

@@ -41,6 +41,7 @@ class Response(Entry):
         The mean number of counts at each recorded energy, for one photon of each incident energy.
     covariance
         For one photon of each incident energy, the covariance of its counts at two recorded ones.
+        It has no unit.
     """
 
     incident_kev: Vector

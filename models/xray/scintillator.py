@@ -29,7 +29,7 @@ class Scintillator(EnergyIntegrating):
     electronic_noise_kev
         The SD of the noise in one measurement, in keV.
     optical_swank
-        The Swank factor of the light that a given absorbed energy yields.
+        The Swank factor of the light that a given absorbed energy yields, with no unit.
     """
 
     fixed: ClassVar[tuple[str, ...]] = ("sensor_mm", "layers")

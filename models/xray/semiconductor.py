@@ -36,9 +36,9 @@ class Semiconductor(Counting):
     Parameters
     ----------
     sensor
-        The sensor's material.
+        The material that the sensor is made of.
     thickness_mm
-        Its depth along the ray, in mm.
+        The sensor's depth along the ray, in mm.
     pitch_mm
         The side of a square pixel, in mm.
     charge_cloud_um

@@ -66,7 +66,7 @@ class Spectral(StagedSystem):
     ray_area_mm2
         The ray's area at the isocentre, in mm². It relates mAs and air kerma to photons.
     source_to_isocentre_mm
-        In mm. It relates mAs to photons.
+        The distance from the focal spot to the isocentre, in mm. It relates mAs to photons.
     attenuation
         A table of mass attenuation coefficients, in place of xraydb's.
     materials

@@ -130,7 +130,7 @@ class Exposure(Entry):
     filters_mm
         The thickness of each filter material, in mm.
     photons
-        The ray's count in an air scan.
+        The mean number of photons that the ray counts in an air scan, after the filters.
     mas
         The tube's charge, in mAs.
     air_kerma_ugy

@@ -210,7 +210,7 @@ class LaguerreGaussChannels(Channels):
     count
         The number of channels.
     width
-        In pixels.
+        The width of the channels' Gaussian, in pixels.
     """
 
     planar = True
@@ -272,9 +272,9 @@ class DogChannels(Channels):
     count
         The number of bands.
     first_per_pixel
-        σ₀, in cycles a pixel.
+        The frequency σ₀ from which the bands rise, in cycles a pixel.
     ratio
-        Of each band's frequency to that of the one before.
+        The ratio of each band's frequency to that of the one before.
     bandwidth
         The ratio of the widths of a band's two Gaussians.
     """

@@ -74,10 +74,11 @@ class Cho(Linear, Channelized, ReadsReconstructions):
     Parameters
     ----------
     channels
-        The default is 80 SVD channels for a blur, Laguerre-Gauss channels for stacks of images and
-        for scans, and otherwise up to 20 Krylov channels.
+        The templates that reduce the data to a few numbers. The default is 80 SVD channels for a
+        blur, Laguerre-Gauss channels for stacks of images and for scans, and otherwise up to 20
+        Krylov channels.
     training_cases
-        As for `hotelling`.
+        How many pairs of cases to simulate for training, by default as many as for `hotelling`.
     """
 
     def fit(self, source: Source) -> Scorer:
@@ -99,7 +100,7 @@ class Npw(Linear):
     Parameters
     ----------
     training_cases
-        As for `hotelling`.
+        How many pairs of cases to simulate for training, by default as many as for `hotelling`.
     """
 
     def fit(self, source: Source) -> Scorer:
@@ -114,7 +115,7 @@ class Npwe(Linear, ReadsReconstructions):
     peak_per_pixel
         The frequency at which the filter peaks, in cycles a pixel.
     training_cases
-        As for `hotelling`.
+        How many pairs of cases to simulate for training, by default as many as for `hotelling`.
     """
 
     needs = (IMAGES,)
@@ -137,7 +138,7 @@ class ScanningHotelling(Linear):
     Parameters
     ----------
     training_cases
-        As for `hotelling`.
+        How many pairs of cases to simulate for training, by default as many as for `hotelling`.
     """
 
     needs, method = (SPOT,), "linear templates"

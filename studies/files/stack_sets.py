@@ -24,17 +24,55 @@ MAX_PAIRS = 400
 WHOLE, ONLY = "whole image", "images"
 
 
-class _Paths(Entry):
+class StackPair(Entry):
+    """The two stacks of one reconstruction at one dose.
+
+    Parameters
+    ----------
+    absent
+        The file or folder of images without the signal.
+    present
+        The file or folder of images with the signal.
+    reconstruction
+        The name of their reconstruction.
+    dose
+        Their dose, in any unit that all the stacks share.
+    """
+
     absent: str
     present: str
     reconstruction: str = ONLY
     dose: FiniteFloat = 1
 
 
-class _Table(Entry):
+class StacksTable(Entry):
+    """Stacks of finished images to compare, in place of a task and systems.
+
+    Parameters
+    ----------
+    absent
+        The pattern of the paths to stacks without the signal, relative to the study file. In it,
+        `{reconstruction}` stands for a name, and `{dose}` for a number in any unit.
+    present
+        The pattern of the paths to stacks with the signal.
+    pairs
+        Stacks that are named one by one, instead of the patterns or as well.
+    mask
+        A file with labels, or a noise-free image. Each island in a uniform surround is an insert.
+    inserts
+        In place of `mask`, each insert's [row, column, size] in pixels, by name. With neither, the
+        whole image is used.
+    region_px
+        The side of the square about each insert of a mask, in pixels. The default is three
+        diameters, and at least 16.
+    training_share
+        The share of each stack that trains the observers. The default is a half, or
+        cross-validation if there are fewer than 100 images in a class.
+    """
+
     absent: str | None = None
     present: str | None = None
-    pairs: tuple[_Paths, ...] = ()
+    pairs: tuple[StackPair, ...] = ()
     mask: str | None = None
     inserts: dict[str, tuple[int, int, int]] | None = None
     region_px: Annotated[int, Field(ge=2)] | None = None
@@ -71,7 +109,7 @@ def _matches(pattern: str, folder: Path) -> dict[Condition, Path]:
     return found
 
 
-def _pairs(table: _Table, folder: Path) -> dict[Condition, tuple[Path, Path]]:
+def _pairs(table: StacksTable, folder: Path) -> dict[Condition, tuple[Path, Path]]:
     found = {}
     if table.absent and table.present:
         absent, present = (_matches(one, folder) for one in (table.absent, table.present))
@@ -135,7 +173,7 @@ def run_stacks(
             raise unknown("key beside [stacks]", key, KEYS)
         observers = _observers(values, path.stem, path.parent)
         with place("[stacks]"):
-            table, shape = _Table.model_validate(values.get("stacks")), None
+            table, shape = StacksTable.model_validate(values.get("stacks")), None
             pairs = _pairs(table, path.parent)
             inserts: Any = {k: Region(*v) for k, v in (table.inserts or {}).items()}
             if table.mask:

@@ -17,9 +17,24 @@ type Path = tuple[str | int, ...]
 
 
 class Varied(Entry):
-    """Swept over `values`, or over `points` from one end to the other. With `start`, it is that
-    number in a run, and `optimize` searches between the ends. Numbers of one `name` move
-    together."""
+    """A small table that stands where a number would. For a sweep give `values`, or `from`, `to`
+    and `points`. For `optimize` give `start`, `from` and `to`.
+
+    Parameters
+    ----------
+    values
+        The values to sweep over, in the number's own unit.
+    start
+        Where a search starts, in the number's own unit. A plain run uses this value.
+    low
+        The lower end of the range, in the number's own unit.
+    high
+        The upper end of the range, in the number's own unit.
+    points
+        How many evenly spaced values to sweep over, with both ends among them.
+    name
+        What the results call the number. Numbers of one name move together.
+    """
 
     values: Annotated[tuple[int | float, ...], Field(min_length=1)] | None = None
     start: float | None = None
