@@ -27,6 +27,7 @@ nav:
   - index.md
   - tutorial.md
   - gallery.md
+  - terms.md
   - How to:
       - protocols.md
       - patients.md

@@ -1,5 +1,6 @@
 """The notebooks run from top to bottom, and so do the examples in the manual."""
 
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import generate
 import nbformat
 import pictures
 import pytest
+import reference_keys
 from nbclient import NotebookClient
 from page_runner import PAGES, ROOT, run_page, runnable
 from PIL import Image
@@ -30,8 +32,48 @@ def test_every_public_name_explains_itself_and_its_keys(layer):
         assert public.__doc__, name
         fields = getattr(public, "model_fields", {})
         for key, field in fields.items():
-            explained = generate.meanings(public).keys() & {key, field.alias}
+            explained = reference_keys.meanings(public).keys() & {key, field.alias}
             assert explained or field.exclude or key == "model", (name, key)
+
+
+NAMED_UNITS = {
+    "per_mm": "1/mm|cycles a mm",
+    "per_pixel": "cycles a pixel",
+    "mm2": "mm²",
+    "mg_ml": "mg/ml",
+    "g_ml": "g/ml",
+    "px": "pixels",
+    "deg": "degrees",
+    "rad": "radians",
+    "kev": "keV",
+    "kvp": "kV",
+    "um": "µm",
+    "ugy": "µGy",
+    "mgy": "mGy",
+    "nj": "nJ",
+    "mas": "mAs",
+    "ma": "mA",
+    "kw": "kW",
+    "hu": "HU",
+} | {unit: unit for unit in ("mm", "cm", "ms", "ns", "seconds")}
+OTHER_UNITS = (
+    "units?|pixels?|mm|keV|g/ml|photons|any scale|share|fraction|ratio|multiple|mean number"
+    "|label|not zero|True"
+)
+
+
+def test_every_key_of_the_reference_has_a_meaning_of_its_own_and_a_unit():
+    faults, count = [], 0
+    for heading, _, keys in reference_keys.sections():
+        for name, meaning, value, _ in keys:
+            count += 1
+            fragment = re.match(r"Of |As for |Likewise|In \S+[.;]", meaning)
+            named = [unit for end, unit in NAMED_UNITS.items() if re.search(f"(^|_){end}$", name)]
+            real = re.search("(?<!whole )number|array", value)
+            unit = named[0] if named else OTHER_UNITS if real else ""
+            if fragment or len(meaning.split()) < 4 or not re.search(rf"\b({unit})(?!\w)", meaning):
+                faults.append(f"{heading}: {name}: {meaning}")
+    assert count > 400 and not faults, "\n".join(faults)
 
 
 def figure_count(notebook):
