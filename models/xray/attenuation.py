@@ -1,5 +1,6 @@
 """X-ray attenuation of elements, tissues and common materials, from xraydb or from a table."""
 
+import json
 import re
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -11,6 +12,7 @@ from pydantic import Field, model_validator
 from idealobs.models._core.parameters import Entry, Nonnegative, Vector, position
 from idealobs.models._core.symbolic import maths
 from idealobs.models.xray._cache import on_disk
+from idealobs.models.xray.anode import spekpy_tables
 
 ENERGY_RANGE_KEV = (0.1, 800.0)  # what xraydb tabulates
 NANOJOULES_PER_KEV = 1.602176634e-7
@@ -142,12 +144,9 @@ def air_kerma_ugy_mm2(energy_kev: np.ndarray) -> np.ndarray:
 
 
 @cache
-@on_disk
 def _air_absorption() -> tuple[np.ndarray, np.ndarray]:
-    from spekpy.DataTables import MuEnAirData
-
-    energy_kev = np.geomspace(1.001, ENERGY_RANGE_KEV[1], 2000)
-    return energy_kev, MuEnAirData("pene_muen_air.dat").get_muen_over_rho_air(energy_kev)
+    table = json.loads((spekpy_tables() / "pene_muen_air.dat").read_bytes())
+    return 1000 * np.array(table["photon energy"]), np.array(table["muen_over_rho_air"])
 
 
 def check_energies(energy_kev: np.ndarray, lowest: float = ENERGY_RANGE_KEV[0]) -> None:

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from idealobs.models._core.parameters import Entry, Positive, Vector, from_file
 from idealobs.models._core.priors import may_vary, nominal, span
 from idealobs.models._core.symbolic import maths
-from idealobs.models.xray._cache import on_disk
+from idealobs.models.xray.anode import anode_photons
 from idealobs.models.xray.attenuation import Layers, check_energies, transmission
 
 MAX_PHOTONS = 1e13
@@ -105,12 +105,8 @@ def _blend(value: Any, knots: np.ndarray) -> Any:
 
 
 @cache
-@on_disk
 def _whole_kilovolts(kvp: int, anode_angle_deg: float) -> np.ndarray:
-    from spekpy import Spek
-
-    energy_kev, per_cm2 = Spek(kvp=kvp, th=anode_angle_deg, dk=1).get_spectrum(diff=False)
-    return per_cm2[energy_kev > LOWEST_TUBE_ENERGY_KEV] / 100
+    return anode_photons(kvp, anode_angle_deg, LOWEST_TUBE_ENERGY_KEV) / 1000**2
 
 
 class Exposure(Entry):
