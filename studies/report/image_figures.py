@@ -29,9 +29,10 @@ def example_pictures(study: Study) -> Iterator[Picture]:
         if pixels or (measure := Measurer(study.task, system)).law:
             shown = (lambda x: x) if pixels else lambda x: measure.parameters(x)[0]
             first = shown(present.x) - (shown(present.background) if signal else 0)
-            images = {"a signal" if signal else "an H1 object": first}
-            images["a background"] = shown(absent.x)
-        images |= {"its data (H0)": absent.y[0], "another case (H1)": present.y[0]}
+            seen = "" if pixels else "'s mean data"
+            images = {("a signal" if signal else "an H1 object") + seen: first}
+            images[f"a background{seen}"] = shown(absent.x)
+        images |= {"a case's data (H0)": absent.y[0], "another case's data (H1)": present.y[0]}
         figure, axes = panels(len(images), 2.9, columns=4)
         for panel, (title, (image,)) in zip(axes, images.items(), strict=True):
             an_object = pixels and "(H" not in title
