@@ -32,7 +32,7 @@ def example_pictures(study: Study) -> Iterator[Picture]:
             seen = "" if pixels else "'s mean data"
             images = {("a signal" if signal else "an H1 object") + seen: first}
             images[f"a background{seen}"] = shown(absent.x)
-        images |= {"a case's data (H0)": absent.y[0], "another case's data (H1)": present.y[0]}
+        images |= {"its noisy data (H0)": absent.y[0], "another case's data (H1)": present.y[0]}
         figure, axes = panels(len(images), 2.9, columns=4)
         for panel, (title, (image,)) in zip(axes, images.items(), strict=True):
             an_object = pixels and "(H" not in title
