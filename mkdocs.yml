@@ -24,42 +24,48 @@ plugins:
             show_source: false
             show_bases: false
 nav:
-  - index.md
-  - tutorial.md
-  - gallery.md
-  - terms.md
-  - How to:
+  - Start here:
+      - index.md
+      - tutorial.md
+      - gallery.md
+      - terms.md
+  - X-rays and CT:
       - protocols.md
-      - patients.md
       - scans.md
+      - patients.md
       - scan-patients.md
       - spectra.md
       - detectors.md
-      - own-model.md
-      - composing.md
-      - priors.md
-      - images-and-ratings.md
-      - stack-sets.md
-      - own-objects.md
+  - Other imaging:
       - collimator.md
       - mri.md
       - denoiser.md
       - harder-tasks.md
+  - Your own data:
+      - images-and-ratings.md
+      - stack-sets.md
+      - own-objects.md
+  - Your own models:
+      - composing.md
+      - priors.md
+      - own-model.md
+      - library.md
+  - Observers and precision:
       - observers.md
       - learned.md
-      - large-studies.md
-      - library.md
-  - Methods:
       - statistics.md
+      - large-studies.md
+  - Methods and checks:
+      - checks.md
+      - limits.md
+      - benchmarks.md
       - spectral.md
       - lumpy.md
       - papers.md
   - Look up:
-      - zoo.md
       - command-line.md
       - study-files.md
       - reference.md
+      - zoo.md
       - api.md
-      - benchmarks.md
-      - limits.md
-  - development.md
+      - development.md
