@@ -21,6 +21,7 @@ SMOOTHING_MM = 1.5  # so that noise does not break a tissue up
 THINNEST_SITE_MM = 6  # which leaves out the skin, and the blurred edge between two other tissues
 MOST_OUTSIDE = 0.05  # of a mask, that may lie outside the body
 SHOWN_LABELS = 40
+MASK_ORDER = "; list the masks in the patients' order, which for DICOM is alphabetical by ID"
 
 PixelSize = Annotated[tuple[PositiveFloat, PositiveFloat], BeforeValidator(pair)]
 Site = Annotated[
@@ -85,17 +86,19 @@ def marked_pixels(
         raise ValueError(
             f"the label {absent[0]} is absent from the mask, which has {listed or 'none'}{more}"
         )
-    found = []
+    found, order = [], MASK_ORDER * (len(mask) > 1)
     for number, (volume, body, pixel) in enumerate(zip(mask, bodies, pixel_mm, strict=True), 1):
         whose = f"the mask of patient {number}" if len(mask) > 1 else "the mask"
         shapes = {(len(body), *outline.shape) for outline in body}
         if shapes != {volume.values.shape}:
             raise ValueError(
                 f"{whose} has (slices, rows, columns) {volume.values.shape}, but the images "
-                f"{max(shapes)}"
+                f"{max(shapes)}{order}"
             )
         if not np.allclose(volume.pixel_mm or pixel, pixel, rtol=0.01):
-            raise ValueError(f"{whose} has pixels of {volume.pixel_mm} mm, but the images {pixel}")
+            raise ValueError(
+                f"{whose} has pixels of {volume.pixel_mm} mm, but the images {pixel}{order}"
+            )
         if not labels and len(np.unique(volume.values[volume.values != 0])) > 1:
             raise ValueError(
                 f"{whose} has several values; name those where a lesion can be, as in labels = [5]"
@@ -104,7 +107,7 @@ def marked_pixels(
         if (marked & ~np.array(body)).sum() > MOST_OUTSIDE * marked.sum():
             raise ValueError(
                 f"over {MOST_OUTSIDE:.0%} of {whose} lies outside the body, so it is not "
-                "registered to the images"
+                f"registered to the images{order}"
             )
         found.append(marked)
     return found

@@ -8,7 +8,8 @@ from pathlib import Path
 OBJECT_TABLE = re.compile(r"(?:^#.*\n)*^\[object\].*\n(?:.+\n)+", re.M)
 OWN_TABLE = """\
 # Your own patients. The lesion can be anywhere in their soft tissue. To keep it to one organ, add
-# a mask for each patient, as in   mask = ["a.nii.gz", "b.nii.gz"]   and   labels = 5
+# a mask for each patient, in the alphabetical order of their DICOM patient IDs:
+# mask = ["a.nii.gz", "b.nii.gz"]   and   labels = 5
 [object]
 model = "ct-series"
 folder = {folder}

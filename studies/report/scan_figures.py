@@ -53,7 +53,7 @@ def leading_picture(findings: ScanFindings) -> Picture:
         "is that of its area. The scanners share their patients, so their ratios are known better "
         "than these intervals suggest."
     )
-    caption += " Each thin mark is one patient's d′." * bool(marked)
+    caption += " Each small mark under a bar is one patient's d′." * bool(marked)
     caption += " An arrow shows that an interval runs on beyond the axis." * bool(beyond)
     return picture("Results", figure, caption)
 
@@ -66,7 +66,7 @@ def _mark_patients(axes: Axes, findings: ScanFindings, rows: list[dict]) -> floa
     sites = {(row["system"], row["observer"]): own for row, own in results}
     own = [_pooled_by("patient", sites[row["system"], row["observer"]]) for row in rows]
     for place, d in enumerate(own):
-        axes.plot(d, [place] * len(d), "|", color="0.15", markersize=9, markeredgewidth=0.6)
+        axes.plot(d, [place + 0.27] * len(d), "|", color="0.5", markersize=4, markeredgewidth=0.7)
     return float(np.max(own))
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from idealobs.studies import read_study, run_study
+from idealobs.models import CtSeries
+from idealobs.studies import read_ct_series, read_study, run_study
 from idealobs.studies.report import scan_figures
 from idealobs.studies.scan.findings import ScanFindings
 
@@ -45,6 +46,17 @@ def test_a_wrong_start_is_put_right(words, message, cli):
     Path("scans").mkdir()
     result = cli(*words)
     assert result.exit_code == 1 and message in result.stderr and not result.stdout
+
+
+def test_masks_in_the_order_of_the_folders_are_told_the_right_order(ct_file, tmp_path):
+    masks = {}
+    for folder, patient, size in ("first", "Z", 1.1), ("second", "A", 0.5):
+        ct_file(f"scans/{folder}/1.dcm", size, PatientID=patient)
+        masks[patient] = np.hypot(*(np.indices((100, 120)) - 55)) < 30 * size
+    images = read_ct_series(tmp_path / "scans")
+    assert len(list(CtSeries(images=images, mask=[masks["A"], masks["Z"]]).marked_slices())) == 2
+    with pytest.raises(ValueError, match="alphabetical by ID"):
+        list(CtSeries(images=images, mask=[masks["Z"], masks["A"]]).marked_slices())
 
 
 @pytest.mark.slow
