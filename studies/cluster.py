@@ -5,11 +5,11 @@ import os
 import pickle
 import sys
 import sysconfig
-from collections.abc import Callable, Generator
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
-from functools import lru_cache, partial
-from itertools import islice
+from functools import lru_cache
 from pathlib import Path
 from threading import Lock
 from types import ModuleType
@@ -21,41 +21,59 @@ from distributed import KilledWorker, as_completed, get_worker
 
 from idealobs.models._core.parameters import Entry
 from idealobs.models._core.parts import has_own_code, is_ours, own_parts
-from idealobs.models._core.threads import using_cores
+from idealobs.models._core.threads import share_gpu, using_cores
 from idealobs.models.custom.functions import Code
 from idealobs.studies.chunks import Chunk, Span, Work
 from idealobs.studies.fingerprints import package_version
 
-QUEUED_PER_THREAD = 2
+QUEUED = 4  # jobs for each worker, so that none waits for the client
 
 _one_at_a_time = Lock()  # a compiled PyTensor function is not safe in threads
 
 
 def on_workers(client: Any, jobs: list[tuple[Work, Span]]) -> Generator[Any]:
     """Each job with its chunk, as they finish. Dask repeats the chunk of a worker that dies."""
-    waiting, finished = iter(jobs), as_completed(loop=client.loop)
-    sent: dict[Work, Any] = {}
-    running: dict[Any, tuple[Work, Span]] = {}
+
+    @lru_cache(1)
+    def sent(work: Work) -> Any:  # as a task, so that it outlives any worker that holds it
+        return client.submit(bytes, _payload(work.portable))
+
+    return _dealt(client, (((work, span), _rate, sent(work), span) for work, span in jobs))
+
+
+def each_on_workers(client: Any, do: Any, works: dict[str, Work]) -> Generator[Any]:
+    """Each work's name with the result of `do(work)`, as they finish."""
+    return _dealt(client, ((name, _do, _payload(work), do) for name, work in works.items()))
+
+
+def _dealt(client: Any, calls: Iterator[tuple]) -> Generator[Any]:
+    """Each call is a label, a function and its arguments, and goes to the least busy worker.
+
+    Dask itself would count each of a worker's threads as free, though one call uses them all.
+    """
+    finished = as_completed(loop=client.loop)
+    running: dict[Any, tuple[Any, str | None]] = {}
 
     def top_up() -> None:
-        room = QUEUED_PER_THREAD * max(sum(client.nthreads().values()), 8) - len(running)
-        for work, span in islice(waiting, max(room, 0)):
-            if work not in sent:  # as a task, so that it outlives any worker that holds it
-                sent.clear()
-                sent[work] = client.submit(bytes, _payload(work.portable))
-            future = client.submit(_rate, package_version(), sent[work], span, pure=False)
-            running[future] = work, span
+        loads = Counter(dict.fromkeys(client.nthreads() or [None], 0))
+        loads.update(worker for _, worker in running.values() if worker in loads)
+        while min(loads.values()) < QUEUED and (call := next(calls, None)):
+            worker = min(loads, key=loads.__getitem__)
+            place = {"workers": [worker], "allow_other_workers": True} if worker else {}
+            future = client.submit(_alone, package_version(), *call[1:], pure=False, **place)
+            running[future] = call[0], worker
+            loads[worker] += 1
             finished.add(future)
 
     try:
         top_up()
         for future in finished:
-            yield running[future], future.result()
+            yield running[future][0], future.result()
             del running[future]
             top_up()
     except KilledWorker as error:
         raise OSError(
-            "one chunk killed several workers in turn; they may need more memory"
+            "one job killed several workers in turn; they may need more memory"
         ) from error
     except CancelledError as error:
         raise OSError("the connection to the Dask scheduler was lost") from error
@@ -64,25 +82,16 @@ def on_workers(client: Any, jobs: list[tuple[Work, Span]]) -> Generator[Any]:
             future.release()
 
 
-def each_on_workers(client: Any, do: Any, works: dict[str, Work]) -> Generator[Any]:
-    """Each work's name with the result of `do(work)`, as they finish."""
-    submit = partial(client.submit, _do, package_version(), do, pure=False)
-    names = {submit(_payload(work)): name for name, work in works.items()}
-    try:
-        for future in as_completed(names, loop=client.loop):
-            yield names[future], future.result()
-    except (KilledWorker, CancelledError) as error:
-        raise OSError("a worker or the scheduler was lost while an observer trained") from error
-    finally:
-        for future in names:
-            future.release()
-
-
-def _do(wanted: str, do: Any, payload: bytes) -> Any:
+def _alone(wanted: str, function: Callable[..., Any], *arguments: Any) -> Any:
     if (own := package_version()) != wanted:
         raise ValueError(f"a worker has idealobs {own}, and the client {wanted}")
+    share_gpu()
     with _one_at_a_time, using_cores(get_worker().state.nthreads):
-        return do(pickle.loads(payload)[0])
+        return function(*arguments)
+
+
+def _do(payload: bytes, do: Any) -> Any:
+    return do(pickle.loads(payload)[0])
 
 
 def _payload(work: Work) -> bytes:
@@ -118,11 +127,8 @@ def _own_modules(study: Any) -> list[ModuleType]:
     ]
 
 
-def _rate(wanted: str, payload: bytes, span: Span) -> Chunk:
-    if (own := package_version()) != wanted:
-        raise ValueError(f"a worker has idealobs {own}, and the client {wanted}")
-    with _one_at_a_time, using_cores(get_worker().state.nthreads):
-        return _rater(payload)(span)
+def _rate(payload: bytes, span: Span) -> Chunk:
+    return _rater(payload)(span)
 
 
 @lru_cache(4)

@@ -1,5 +1,6 @@
 """Work on every core, for compiled code that releases the interpreter's lock."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -20,6 +21,11 @@ def using_cores(count: int) -> Iterator[None]:
             yield
     finally:
         _cores.reset(token)
+
+
+def share_gpu() -> None:
+    """Before JAX first computes. It would claim 75% of a GPU that other processes need too."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def in_threads[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

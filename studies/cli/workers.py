@@ -22,9 +22,13 @@ def dask_client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
         raise ValueError("give either --workers or --scheduler")
     try:
         from distributed import Client
-        from joblib import cpu_count
     except ModuleNotFoundError:
         raise ValueError('this needs Dask: pip install "idealobs[cluster]"') from None
+    from joblib import cpu_count
+
+    from idealobs.models._core.threads import share_gpu
+
+    share_gpu()
     # Workers inherit this. Ctrl-C then reaches only the client, which shuts them down in order.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:

@@ -88,6 +88,25 @@ def test_workers_get_a_module_as_the_client_has_it(cluster, tmp_path, monkeypatc
         xr.testing.assert_identical(run_study(study, cluster[0]), run_study(study))
 
 
+def test_twelve_chunks_are_spread_over_three_workers_of_eight_threads(toy, monkeypatch):
+    monkeypatch.setattr("idealobs.studies.chunks.CHUNK_CASES", 64)
+    monkeypatch.delenv(setting := "XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    study = toy.changed(cases=6 * 64, observers=["intrinsic"])
+    layout = {"n_workers": 3, "threads_per_worker": 8, "processes": False}
+    local = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
+    with Client(**layout, **local, scheduler_kwargs={"dashboard": False}) as client:
+        there = run_study(study, client)
+        chunks = client.run(
+            lambda dask_worker: sum(
+                entry[0].startswith("_alone") and entry[1:3] == ("executing", "memory")
+                for entry in dask_worker.state.log
+            )
+        )
+    assert list(chunks.values()) == [4, 4, 4] and os.environ[setting] == "false"
+    xr.testing.assert_identical(there, run_study(study))
+
+
 def test_sweeps_and_searches_are_the_same(cluster, toy):
     def build(angle):
         return toy.changed(cases=300, systems={"a": toy.systems["30 deg"].changed(angle_deg=angle)})
