@@ -9,7 +9,7 @@ With a balance of +∞ the draws are from H0, and this is the plain mean of the 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -24,12 +24,25 @@ SHOWN_DRAWS = 1000
 
 
 class Trace(NamedTuple):
+    """`correction` is each draw's log importance weight, if the chain sampled another density."""
+
     log_ratio: np.ndarray
     balance: float = np.inf
+    correction: np.ndarray | None = None
+
+    def extended(self, more: "Trace") -> "Trace":
+        """Less its first tenth, in which the chain may still have been settling."""
+
+        def join(old: Any, new: Any) -> Any:
+            return None if old is None else np.concatenate([old[len(old) // 10 :], new])
+
+        log_ratio = join(self.log_ratio, more.log_ratio)
+        return Trace(log_ratio, self.balance, join(self.correction, more.correction))
 
     def _log_weights(self) -> tuple[float, np.ndarray]:
         balance = self.log_ratio.max() if np.isinf(self.balance) else self.balance
-        return balance, np.minimum([balance - self.log_ratio, self.log_ratio - balance], 0)
+        log_weights = np.minimum([balance - self.log_ratio, self.log_ratio - balance], 0)
+        return balance, log_weights if self.correction is None else log_weights + self.correction
 
     def estimate(self) -> tuple[float, float]:
         """The log LR and its standard error."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from idealobs.inference.lumpy.bridge import Trace
 from idealobs.inference.lumpy.kernel import (
     ACCEPTED,
     MOVES,
@@ -16,7 +17,7 @@ from idealobs.inference.lumpy.kernel import (
 )
 from idealobs.inference.lumpy.likelihoods.gaussian import white_image
 from idealobs.inference.lumpy.likelihoods.poisson import count_image
-from idealobs.inference.lumpy.likelihoods.search import search_image
+from idealobs.inference.lumpy.likelihoods.search import every_ratio, search_image
 from idealobs.models.objects.lumpy import LAST_SLOT
 from idealobs.models.scene import Scene
 
@@ -28,6 +29,10 @@ WARM_UP = ((60, 1.0), (60, 0.5), (120, 0.15), (160, 0.04))  # sweeps, and the ba
 
 
 class Chain:
+    """A ladder of chains that move one lump at a time. `sweeps` counts the work done so far."""
+
+    first_sweeps, bridge = 400, np.maximum  # `bridge` joins the two hypotheses' densities
+
     def __init__(
         self, start: Start, plan: Plan, scene: Scene, beta: np.ndarray, step: np.ndarray,
         balance: float, rng: np.random.Generator,
@@ -80,8 +85,7 @@ class Chain:
         plan = self.plan._replace(gain=gain, extra_blocks=0) if gain else self.plan
         trace = np.empty((sweeps, 1 + plan.extra_blocks))
         self.ladder.tallies[:] = 0
-        if sweep(self.image, self.ladder, plan, self.rng, trace) < sweeps:
-            raise ValueError(f"{LAST_SLOT}; check the image's scale and the offset")
+        check_slots(sweep(self.image, self.ladder, plan, self.rng, trace) == sweeps)
         self.sweeps += sweeps
         return trace.ravel()
 
@@ -93,13 +97,34 @@ class Chain:
             moves, accepted = ladder.tallies[:, MOVES], ladder.tallies[:, ACCEPTED]
             rate = (accepted + 5 * TARGET_ACCEPTANCE) / (moves + 5)
             step = np.minimum(ladder.step * (rate / TARGET_ACCEPTANCE) ** 0.7, self.plan.rows)
-            refused = ladder.tallies[:-1, SWAPS_REFUSED] / (sweeps * effort / 2)
-            barrier = np.r_[0, np.cumsum(refused + 0.3)]  # the constant damps the change
-            at = np.linspace(0, barrier[-1], len(barrier))
-            ladder.step[:] = np.exp(np.interp(at, barrier, np.log(step)))
-            ladder.beta[:] = np.exp(np.interp(at, barrier, np.log(ladder.beta)))
-            if np.isfinite(ladder.balance[0]):
-                ladder.balance[:] = np.interp(at, barrier, ladder.balance)
+            respace(ladder, step, sweeps * effort, damping=0.3)
+
+    def sample(self, sweeps: int) -> Trace:
+        return Trace(self.run(sweeps), self.ladder.balance[0])
+
+    def every_ratio(self, draws: int) -> np.ndarray:
+        """(draw, candidate): each signal's log ratio, at further draws of the lumps."""
+        ratios = []
+        for _ in range(draws):
+            self.run(2)
+            ratios.append(every_ratio(self.image, self.centres.copy()))
+        return np.array(ratios)
+
+
+def check_slots(sufficed: bool) -> None:
+    if not sufficed:
+        raise ValueError(f"{LAST_SLOT}; check the image's scale and the offset")
+
+
+def respace(ladder: Ladder, step: np.ndarray, sweeps: int, damping: float) -> None:
+    """Move the rungs so that swaps are equally easy, each with its new `step` and its balance."""
+    barrier = np.zeros(len(step))
+    barrier[1:] = np.cumsum(ladder.tallies[:-1, SWAPS_REFUSED] / (sweeps / 2) + damping)
+    at = np.arange(len(step)) * (barrier[-1] / max(len(step) - 1, 1))
+    ladder.step[:] = np.exp(np.interp(at, barrier, np.log(step)))
+    ladder.beta[:] = np.exp(np.interp(at, barrier, np.log(ladder.beta)))
+    if np.isfinite(ladder.balance[0]):
+        ladder.balance[:] = np.interp(at, barrier, ladder.balance)
 
 
 def whole_image(scene: Scene) -> Callable[[np.ndarray], Start]:
@@ -112,7 +137,15 @@ def whole_image(scene: Scene) -> Callable[[np.ndarray], Start]:
     return white_image(scene, noise.sd) if noise.gaussian else count_image(scene)
 
 
-def _first_ladder(scene: Scene, lumps: float) -> tuple[np.ndarray, float]:
+def guessed_lumps(scene: Scene, y: np.ndarray) -> float:
+    """From the image's flux, trusted as far as the noise allows."""
+    flux = (scene.mean_background - scene.level).sum() / scene.mean_lumps
+    trust = 1 / (1 + scene.noise_variance.sum() / flux**2 / scene.mean_lumps)
+    guess = scene.mean_lumps + trust * ((y - scene.level).sum() / flux - scene.mean_lumps)
+    return min(max(guess, 1), scene.slots)
+
+
+def first_ladder(scene: Scene, lumps: float) -> tuple[np.ndarray, float]:
     """Each rung's β, and a lump's SNR²."""
     lump = scene.lump_peak * np.outer(
         *(scene.profiles(k, np.array([n / 2])) for k, n in enumerate(scene.shape))
@@ -132,7 +165,7 @@ def sweep_operations(scene: Scene, channels: int = 0) -> float:
         step = 20 * (lumps + 20)
     else:  # the whole image is made again, from the rows that each lump reaches
         step = columns * (10 * rows + lumps * min(8 * scene.lump_sd, rows))
-    return 2 * len(_first_ladder(scene, lumps)[0]) * (lumps + 1) * step
+    return 2 * len(first_ladder(scene, lumps)[0]) * (lumps + 1) * step
 
 
 def tempered_chain(
@@ -145,9 +178,8 @@ def tempered_chain(
 ) -> Chain:
     """A chain with a first ladder, from the lumps' SNR and a guess of their number. With a `heat`
     it has one rung only: the posterior's at 0, and nearly the prior's at 1."""
-    flux = (scene.mean_background - scene.level).sum() / scene.mean_lumps
-    lumps = np.clip((y - scene.level).sum() / flux, 1, scene.slots)
-    beta, snr2 = _first_ladder(scene, lumps)
+    lumps = guessed_lumps(scene, y)
+    beta, snr2 = first_ladder(scene, lumps)
     plan = _plan(
         scene, jump_chance=0.15, steps=int(lumps) + 1, extra_blocks=len(beta), aimed_chance=0.3
     )

@@ -1,5 +1,8 @@
 """The evidence ratio of lumpy images, with a chain for each and as much effort as each needs."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,19 +27,21 @@ from idealobs.inference.lumpy.chain import (
     tempered_chain,
     whole_image,
 )
+from idealobs.inference.lumpy.glider import Glider
+from idealobs.inference.lumpy.kernel import Start
 from idealobs.inference.lumpy.likelihoods.channelized import channel_image
-from idealobs.inference.lumpy.likelihoods.search import every_ratio
+from idealobs.inference.lumpy.likelihoods.coarse import Gliders, channel_gliders, white_gliders
+from idealobs.inference.lumpy.likelihoods.stand_in import PoorStandIn, count_gliders
 from idealobs.models._core.random_streams import case_stream
 from idealobs.models._core.threads import in_threads
 from idealobs.models.moments import spot_objects
 from idealobs.models.objects.base import Lumps
-from idealobs.models.scene import lumpy_scene
+from idealobs.models.scene import Scene, lumpy_scene
 from idealobs.models.systems.base import System
 from idealobs.models.task import LOG_RATIO, Task
 
 TOLERANCE = 0.1
 AIM = 0.6  # of the tolerance, so that the typical error is well inside it
-FIRST_SWEEPS = 400
 MAX_SWEEPS = 100_000
 MAX_OPERATIONS = 1e13  # on one image, after which its chain stops with the error that it has
 FEWEST_SWEEPS = 2000  # that must fit within them
@@ -44,6 +49,7 @@ IMBALANCE = 1.5  # further than this from its balance, a chain has hardly seen o
 STOPPING_BIAS = 1.15  # stopping when the error looks small favours errors that look too small
 UNSEEN_SWEEPS = 4  # a mode that was never visited may deserve about this many sweeps
 SIGNAL_DRAWS = 200
+FAINTEST = -60.0  # a log weight; fainter ones would be subnormal in single precision, and slow
 PLAIN_STEPS = 150_000
 SWEEPS_A_DRAW = 10
 
@@ -80,26 +86,39 @@ class LumpyChains(Engine):
                 f"{FEWEST_SWEEPS / self.most_sweeps:,.1f} times the limit on work for one image; "
                 "use a smaller field with as many lumps to a pixel, or the observer cio"
             )
-        self.start = (
-            whole_image(self.scene) if channels is None else channel_image(self.scene, channels)
-        )
+        self.channels = channels
+        self.glider = _gliders(self.scene, channels)
+        if not self.glider:
+            _ = self.start  # which may refuse the task
+
+    @cached_property
+    def start(self) -> Callable[[np.ndarray], Start]:
+        """The function from an image to its likelihood, for a chain that moves lumps singly."""
+        if self.channels is None:
+            return whole_image(self.scene)
+        return channel_image(self.scene, self.channels)
 
     tempered = Engine.__call__
 
     def solve(self, images: np.ndarray, tolerance: float, seed: int) -> Solution:
         searching = self.task.goal and len(self.scene.signals) > 1
         chances = np.ones((len(images), len(self.scene.signals) if searching else 1))
-        self.start(images[0])  # alone, so that what is shared is made once
 
-        def run(case: int) -> tuple[Trace, float, float]:
-            image = images[case]
-            chain = tempered_chain(
-                self.scene, self.start(image), image, case_stream(seed, "chain", image)
-            )
-            settled = _settle(chain, AIM * tolerance, self.most_sweeps)
+        def settled(case: int, chain: Chain | Glider) -> tuple[Trace, float, float]:
+            found = _settle(chain, AIM * tolerance, self.most_sweeps)
             if searching:
                 chances[case] = _signal_chances(chain)
-            return settled
+            return found
+
+        def run(case: int) -> tuple[Trace, float, float]:
+            image, rng = images[case], case_stream(seed, "chain", images[case])
+            if self.glider:
+                with suppress(PoorStandIn):
+                    return settled(case, self.glider(image, rng))
+            return settled(case, tempered_chain(self.scene, self.start(image), image, rng))
+
+        if not self.glider:
+            self.start(images[0])  # alone, so that what is shared is made once
 
         def draw(cases: range, asked: Request) -> Draws:
             return by_case(in_threads(lambda case: self._draws(images[case], asked), cases))
@@ -162,28 +181,31 @@ def _blobs(lumps: Any, counts: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return x
 
 
-def _signal_chances(chain: Chain) -> np.ndarray:
+def _gliders(scene: Scene, channels: np.ndarray | None) -> Gliders | None:
+    if channels is not None:
+        return channel_gliders(scene, channels) if scene.noise.gaussian else None
+    return white_gliders(scene) if scene.noise.gaussian else count_gliders(scene)
+
+
+def _signal_chances(chain: Chain | Glider) -> np.ndarray:
     """Every candidate's posterior under H1, from one set of draws of the lumps.
 
-    With the signal summed out, the chain's lumps follow p(θ | y, H0) · Σ_k max(1, Λ_k(θ) / C).
+    With the signal summed out, the lumps follow p(θ | y, H0) · Σ_k bridge(1, Λ_k(θ) / C).
     """
-    ratios = []
-    for _ in range(SIGNAL_DRAWS):
-        chain.run(2)
-        ratios.append(every_ratio(chain.image, chain.centres.copy()))
-    scaled = np.array(ratios) - chain.ladder.balance[0]
+    scaled = chain.every_ratio(SIGNAL_DRAWS) - float(chain.ladder.balance[0])
     top = np.maximum(scaled.max(1, keepdims=True), 0)
-    weights = np.exp(scaled - top)
-    total = (1 / np.maximum(weights, np.exp(-top)).sum(1)) @ weights
+    weights = np.exp(np.maximum(scaled - top, FAINTEST))
+    total = ((1 / chain.bridge(weights, np.exp(-top)).sum(1)) @ weights).astype(float)
     return total / total.sum()
 
 
-def _settle(chain: Chain, aim: float, most_sweeps: float) -> tuple[Trace, float, float]:
+def _settle(chain: Chain | Glider, aim: float, most_sweeps: float) -> tuple[Trace, float, float]:
     """Tune the chain, and run it until its error meets the aim or its effort the limit."""
-    effort, blocks = 1, 1 + chain.plan.extra_blocks
+    effort = 1
     while True:
         chain.warm_up(effort)
-        trace = Trace(chain.run(FIRST_SWEEPS * effort), chain.ladder.balance[0])
+        trace = chain.sample(chain.first_sweeps * effort)
+        blocks = len(trace.log_ratio) / (chain.first_sweeps * effort)
         while True:
             log_lr, error = trace.estimate()
             sweeps = len(trace.log_ratio) / blocks
@@ -194,7 +216,6 @@ def _settle(chain: Chain, aim: float, most_sweeps: float) -> tuple[Trace, float,
                 return trace, log_lr, error
             if imbalance > IMBALANCE:
                 break
-            more = sweeps * np.clip(1.2 * (error / aim) ** 2 - 1, 0.3, 1.5)
-            kept = trace.log_ratio[len(trace.log_ratio) // 10 :]  # the start may still be settling
-            trace = trace._replace(log_ratio=np.r_[kept, chain.run(int(more))])
+            more = sweeps * min(max(1.2 * (error / aim) ** 2 - 1, 0.3), 1.5)
+            trace = trace.extended(chain.sample(int(more)))
         effort *= 2

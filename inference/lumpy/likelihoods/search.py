@@ -82,9 +82,19 @@ def every_ratio(image: SearchImage, centres: np.ndarray) -> np.ndarray:
     return ratios
 
 
+def signal_places(scene: Scene) -> np.ndarray:
+    return np.array(scene.task.signal_support()[:, :2], float, order="C")
+
+
+def signal_proposal(scores: np.ndarray) -> np.ndarray:
+    """Each candidate's chance of being proposed, from the Hotelling observer's scores."""
+    informed = (softmax(scores) + softmax(scores / 2)) / 2
+    return (1 - UNIFORM_SHARE) * informed + UNIFORM_SHARE / len(scores)
+
+
 def search_image(scene: Scene, sd: float) -> Callable[[np.ndarray], Start]:
     white, (_, (rows, columns), _) = white_image(scene, sd), lump_grid(scene, sd)
-    signals, places = scene.signals / sd, np.ascontiguousarray(scene.task.signal_support()[:, :2])
+    signals, places = scene.signals / sd, signal_places(scene)
     row_tables = signals.sum(2) @ rows.T / signals.sum((1, 2))[:, None]
     column_tables = signals.sum(1) @ columns.T
     flat = signals.reshape(len(signals), -1)
@@ -93,8 +103,7 @@ def search_image(scene: Scene, sd: float) -> Callable[[np.ndarray], Start]:
     def start(y: np.ndarray) -> Start:
         alone = flat @ ((y - scene.level) / sd).ravel() - energies
         scores = scene.scan(y[None])[0]
-        informed = (softmax(scores) + softmax(scores / 2)) / 2
-        proposal = (1 - UNIFORM_SHARE) * informed + UNIFORM_SHARE / len(scores)
+        proposal = signal_proposal(scores)
         tables = row_tables, column_tables, alone, places, proposal.cumsum(), np.log(proposal)
         best = scores.argmax()
         return Start(
