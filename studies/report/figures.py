@@ -48,7 +48,8 @@ def result_name(results: xr.Dataset, row: int) -> str:
     systems, observer = results["system"].values, results["observer"].values[row]
     sees = results["sees"].values[row] if "sees" in results else None
     told = " (known background)" if sees == BACKGROUND and Area.of(results, row).exact else ""
-    return f"{short(systems[row]) if len(set(systems)) > 1 else ''} {observer}{told}".strip()
+    system = short(systems[row]) if len(set(systems)) > 1 else ""
+    return f"{system}{': ' * bool(system)}{observer}{told}"
 
 
 def _curve(area: Area, row: pd.Series, name: str) -> Roc:

@@ -9,7 +9,7 @@ import xarray as xr
 from idealobs.models.measuring import Measurer
 from idealobs.models.simulation import Simulator
 from idealobs.models.space import PIXELS
-from idealobs.models.systems.structures import Blur
+from idealobs.models.systems.structures import Blur, Imaging
 from idealobs.studies.report import plots
 from idealobs.studies.report.figures import MAX_PANELS, Picture, panels, picture, result_name
 from idealobs.studies.report.rendering import short
@@ -18,6 +18,7 @@ from idealobs.studies.study import Study
 SHOWN_SYSTEMS = 4
 SHOWN_CHANNELS = 16
 MAGNITUDES = " Complex data are shown by their magnitude."
+ZERO_FILLED = " Complex data are shown transformed back, which for MRI is the zero-filled image."
 
 
 def example_pictures(study: Study) -> Iterator[Picture]:
@@ -33,17 +34,19 @@ def example_pictures(study: Study) -> Iterator[Picture]:
             images = {("a signal" if signal else "an H1 object") + seen: first}
             images[f"a background{seen}"] = shown(absent.x)
         images |= {"its noisy data (H0)": absent.y[0], "another case's data (H1)": present.y[0]}
+        linear = system.structure(Imaging) if system.is_complex else None
         figure, axes = panels(len(images), 2.9, columns=4)
         for panel, (title, (image,)) in zip(axes, images.items(), strict=True):
             an_object = pixels and "(H" not in title
             if system.is_complex and not an_object:
-                image = np.linalg.norm(image, axis=-1)
-            aspect: Any = "equal" if an_object or system.structure(Blur) is not None else "auto"
+                image = linear.adjoint(image[None])[0] if linear else np.linalg.norm(image, axis=-1)
+            aspect: Any = "equal" if an_object or linear or system.structure(Blur) else "auto"
             drawn = panel.imshow(image.reshape(-1, image.shape[-1]), cmap="gray", aspect=aspect)
             figure.colorbar(drawn, location="bottom", shrink=0.9).ax.locator_params(nbins=3)
             panel.set(title=title, xticks=[], yticks=[])
         caption = f"The first case of each class, for {short(name)}."
-        yield picture("Example images", figure, caption + system.is_complex * MAGNITUDES)
+        caption += system.is_complex * (ZERO_FILLED if linear else MAGNITUDES)
+        yield picture("Example images", figure, caption)
 
 
 def channel_pictures(study: Study) -> Iterator[Picture]:

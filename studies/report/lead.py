@@ -33,7 +33,8 @@ def interval_picture(summary: pd.DataFrame) -> Picture:
         axes.set(xlabel=f"{label}, with its 95% interval", ylim=(len(rows) - 0.4, -0.6))
         axes.grid(axis="x", color="0.92")
     several = summary["system"].nunique() > 1
-    names = [f"{short(row['system']) * several} {observer_label(row)}".strip() for row in rows]
+    systems = [f"{short(row['system'])}: " * bool(several and row["system"]) for row in rows]
+    names = [system + observer_label(row) for system, row in zip(systems, rows, strict=True)]
     grid[0].set_yticks(range(len(rows)), names)
     caption = "Blue observers see only the data, and dark ones are told more."
     if (summary["auc_basis"] == RATIOS).any():
