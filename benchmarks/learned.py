@@ -1,141 +1,176 @@
-"""The learned observer beside the exact one, today's others and a plain convolutional network.
+"""The learned observer beside the exact one, the other observers and a plain network.
 
 uv run python benchmarks/learned.py [PART ...]
+
+Times are processor seconds, summed over the cores, so a second core earns no credit.
 """
 
 import sys
-import time
-from functools import cache
+from collections.abc import Callable
+from functools import partial
+from time import process_time
 from typing import Any
 
 import numpy as np
 import plain_network
 from baselines import seconds_per_case
-from timing import REFERENCE, header, once, peak_mb, row
+from timing import REFERENCE, header, peak_mb, row
 
 from idealobs import models as m
 from idealobs.models.measuring import mean_measurer
 from idealobs.observers import Learned, Simulation, compare, observe, roc
 from idealobs.observers.linear.stacks import Stacks
-from idealobs.studies import read_study
+from idealobs.studies import read_study, run_study, summarise
 
-SEED = 1501
+SEED = 1502
 LUMPS = m.Lumpy(size=64, mean_lumps=5, lump_width=7, lump_magnitude=1)
 BLUR = m.GaussianBlur(width=0.5, magnitude=40, noise=m.GaussianNoise(sd=20))
+NETWORK_SECONDS = 100, 300
 
 
 def spot(width: float, magnitude: float, center: tuple[int, int] = (32, 32)) -> m.GaussianSignal:
     return m.GaussianSignal(width=width, magnitude=magnitude, center=center)
 
 
-PAPER = "The paper's"
-TASKS = {
-    PAPER: (LUMPS, spot(3, 0.2), BLUR, 10_000),
+PAPER = LUMPS, spot(3, 0.2), BLUR, 10_000
+OTHERS = {
     "Poisson noise, 32 × 32": (
         m.Lumpy(size=32, mean_lumps=4, lump_width=4, lump_magnitude=1, offset=0.5),
         spot(2, 0.12, (16, 16)),
         BLUR.changed(noise=m.PoissonNoise()),
-        1000,
+        2000,
     ),
     "Eight narrow lumps, more blur, off centre": (
         LUMPS.changed(mean_lumps=8, lump_width=5),
         spot(2, 0.35, (24, 40)),
         BLUR.changed(width=1.5),
-        1000,
+        2000,
     ),
-    "A signal wider than the lumps": (LUMPS, spot(10, 0.06), BLUR, 2000),
+    "Three wide lumps, 48 × 48, less noise": (
+        LUMPS.changed(size=48, mean_lumps=3, lump_width=9),
+        spot(4, 0.08, (24, 24)),
+        BLUR.changed(noise=m.GaussianNoise(sd=12)),
+        2000,
+    ),
+    "A signal that is wider than the lumps": (LUMPS, spot(10, 0.06), BLUR, 1000),
 }
 
 
-@cache
-def exact(name: str) -> tuple[m.Task, Any, m.Cases, Any]:
-    background, signal, system, pairs = TASKS[name]
-    cases = m.simulate(task := m.Task.detection(background, signal), system, pairs, SEED)
-    return task, system, cases, observe("ideal", task, system, cases.y)
+def timed[Result](work: Callable[[], Result]) -> tuple[float, Result]:
+    start = process_time()
+    result = work()
+    return process_time() - start, result
 
 
 def trained(task: m.Task, system: Any, effort: float = 1) -> tuple[float, Learned]:
     source = Simulation(task, task.bind(system))
-    elapsed, result = once(lambda: Learned(effort=effort).train(source))
+    elapsed, result = timed(partial(Learned(effort=effort).train, source))
     return elapsed, Learned(training_result=result)
 
 
-def lumpy() -> None:
-    chain = seconds_per_case(REFERENCE / "lumpy" / "park.toml")
-    header(
-        "task", "pairs", "effort", "training, s", "baseline images", "AUC", "exact", "gap ± SE",
-        "median error in log LR",
-    )  # fmt: skip
-    for name, effort in [*((name, 1) for name in TASKS), (PAPER, 10)]:
-        task, system, cases, ideal = exact(name)
-        elapsed, observer = trained(task, system, effort)
+def drawn(background: Any, signal: Any, system: Any, pairs: int) -> tuple[m.Task, m.Cases]:
+    task = m.Task.detection(background, signal)
+    return task, m.simulate(task, system, pairs, SEED)
+
+
+def against_exact(setup: tuple, *efforts: float) -> Any:
+    """For each effort, the training time and the cells of a row."""
+    (task, cases), system = drawn(*setup), setup[2]
+    observers = [trained(task, system, effort) for effort in efforts]
+    ideal = observe("ideal", task, system, cases.y)
+    for elapsed, observer in observers:
         found = observe(observer, task, system, cases.y)
         ours, best = (roc(ratings, cases.truth) for ratings in (found, ideal))
-        gap = compare(best, ours)
-        row(
-            name, len(cases.y) // 2, effort, f"{elapsed:.0f}", f"{elapsed / chain:.1f}",
-            f"{ours.auc:.4f}", f"{best.auc:.4f}", f"{gap.difference:.4f} ± {gap.se:.4f}",
-            f"{abs(found['log_lr'] - ideal['log_lr']).median():.2f}",
-        )  # fmt: skip
+        gap, error = compare(best, ours), abs(found["log_lr"] - ideal["log_lr"]).median()
+        cells = f"{ours.auc:.4f}", f"{best.auc:.4f}", f"{gap.difference:.4f} ± {gap.se:.4f}"
+        yield elapsed, (*cells, f"{error:.2f}")
 
 
-def built_in() -> None:
-    from idealobs.studies import run_study, summarise
-
-    header("study", "observer", "AUC", "LROC area")
-    for name in "localization", "clustered-lumpy":
-        study = read_study(name).changed(seed=SEED)
-        study = study.changed(observers=tuple({*study.observers, "learned"} - {"bke"}))
-        for _, one in summarise(run_study(study)).iterrows():
-            area = f"{one['lroc_area']:.3f}" if "lroc_area" in one else ""
-            row(name, one["observer"], f"{one['auc']:.4f}", area)
+GAPS = "`learned`", "`ideal`", "gap ± SE", "median error in log LR"
 
 
-def network(times: int = 10) -> None:
-    """The plain network gets so many `times` the default effort's training time."""
-    task, system, cases, _ = exact(PAPER)
-    some = np.r_[:2000, -2000:0]
-    y, truth, measure = cases.y[some], cases.truth[some], mean_measurer(task, system)
-    header("observer", "training, s", "AUC")
-    for effort in 0.1, 1:
-        elapsed, observer = trained(task, system, effort)
-        auc = roc(observe(observer, task, system, y), truth).auc
-        row(f"`learned`, effort {effort}", f"{elapsed:.0f}", f"{auc:.4f}")
-    examples = m.simulate(task, system, 20_000, SEED + 1)
-    signal = (measure(examples.x[-1:]) - measure(examples.background[-1:]))[0]
-    stages, spent = plain_network.train(measure(examples.background), signal, 20, 10), 0.0
-    for share in 0.5, 1:
-        start = time.perf_counter()
-        while spent + time.perf_counter() - start < share * times * elapsed:
-            rate = next(stages)
-        spent += time.perf_counter() - start
-        row("The plain network", f"{spent:.0f}", f"{roc(rate(y), truth).auc:.4f}")
+def paper() -> None:
+    chain = timed(partial(seconds_per_case, REFERENCE / "lumpy" / "park.toml"))[0] / 2
+    header("effort", "training, s", "as long as the published chain takes for", *GAPS)
+    efforts = 1, 0.1, 10  # the default is first, so that it pays for compiling
+    for effort, (elapsed, cells) in zip(efforts, against_exact(PAPER, *efforts), strict=True):
+        row(effort, f"{elapsed:.0f}", f"{elapsed / chain:.0f} images", *cells)
+
+
+def others() -> None:
+    header("lumpy task", "pairs", "training, s", *GAPS)
+    for name, setup in OTHERS.items():
+        ((elapsed, cells),) = against_exact(setup, 1)
+        row(name, f"{setup[3]:,}", f"{elapsed:.0f}", *cells)
+
+
+def localization() -> None:
+    study = read_study("localization").changed(seed=SEED, cases=1000)
+    results = run_study(study.changed(observers=("ideal", "learned", "scanning-hotelling")))
+    header("observer of `localization`", "AUC", "LROC area")
+    for _, one in summarise(results).iterrows():
+        row(f"`{one['observer']}`", f"{one['auc']:.3f}", f"{one['lroc_area']:.3f}")
+
+
+def texture() -> None:
+    results = run_study(read_study("clustered-lumpy").changed(seed=SEED, cases=10_000))
+    rated, truth = results["log_lr"].values[:, 0], results["truth"].values
+    curves = dict(zip(results["observer"].values, (roc(r, truth) for r in rated), strict=True))
+    header("observer of `clustered-lumpy`", "AUC", "lead of `learned` ± SE")
+    for name, curve in curves.items():
+        lead = compare(curves["learned"], curve)
+        gap = f"{lead.difference:.4f} ± {lead.se:.4f}" if name != "learned" else ""
+        row(f"`{name}`", f"{curve.auc:.4f}", gap)
+
+
+def network() -> None:
+    task, cases = drawn(*PAPER[:3], 1000)
+    measure = mean_measurer(task, BLUR)
+    header("trained on Park and Clarkson's task", "training, s", "AUC")
+    elapsed, observer = trained(task, BLUR, 0.1)
+    auc = roc(observe(observer, task, BLUR, cases.y), cases.truth).auc
+    row("`learned`, at an effort of 0.1", f"{elapsed:.0f}", f"{auc:.3f}")
+    examples = m.simulate(task, BLUR, 20_000, SEED + 1)
+    signal = measure(examples.x[-1:]) - measure(examples.background[-1:])
+    stacks = measure(examples.background[:20_000]), signal, cases.y
+    for label, side in ("on the images", 1), ("on images binned 4 × 4", 4):
+        bank, (spot,), y = (plain_network.binned(stack, side) for stack in stacks)
+        stages, spent = plain_network.train(bank, spot, 20, side**2), 0.0
+        for limit in NETWORK_SECONDS:
+            while spent < limit:
+                elapsed, rate = timed(partial(next, stages))
+                spent += elapsed
+            auc = roc(rate(y), cases.truth).auc
+            row(f"The plain network, {label}", f"{spent:.0f}", f"{auc:.3f}")
 
 
 def stacks() -> None:
-    header("images", "spot", "training, s", "`hotelling`", "told the signal", "`learned`", "exact")
+    header(
+        "images in a class", "peak and width", "`hotelling`", "matched filter", "`learned`",
+        "exact", "training, s",
+    )  # fmt: skip
     rng, squares = np.random.default_rng(0), np.square(np.indices((32, 32)) - 15.5).sum(0)
     for count, peak, width in (6000, 0.25, 3), (6000, 0.6, 1.5), (50, 0.35, 3), (6000, 0, 3):
         signal = peak * np.exp(-squares / (2 * width**2))
         absent, present = rng.laplace(0, 2**-0.5, (2, count, 32, 32))
         split = Stacks.split(absent, present := present + signal)
-        elapsed, learned = once(lambda split=split: split.test("learned"))
+        elapsed, learned = timed(partial(split.test, "learned"))
         start = 0 if split.cross_validated else count // 2
         y, truth = np.r_[absent[start:], present[start:]], np.repeat([0, 1], count - start)
         told, best = (roc(t.sum((1, 2)), truth).auc for t in (y * signal, abs(y) - abs(y - signal)))
-        aucs = split.test("hotelling").roc.auc, told, learned.roc.auc, best
-        row(count, f"{peak}, width {width}", f"{elapsed:.0f}", *(f"{auc:.3f}" for auc in aucs))
+        aucs = (f"{a:.3f}" for a in (split.test("hotelling").roc.auc, told, learned.roc.auc, best))
+        row(f"{count:,}", f"{peak}, {width}" if peak else "No spot", *aucs, f"{elapsed:.0f}")
 
 
 def memory() -> None:
-    header("256 × 256", "training, s", "peak MB")
+    header("lumpy images of 256 × 256", "training, s", "peak MB")
     task = m.Task.detection(LUMPS.changed(size=256, mean_lumps=80), spot(3, 0.2, (128, 128)))
     for name, noise in ("Gaussian noise", BLUR.noise), ("Laplace noise", m.LaplaceNoise(sd=20)):
         peak_mb()
         row(name, f"{trained(task, BLUR.changed(noise=noise))[0]:.0f}", peak_mb())
 
 
-PARTS = {part.__name__: part for part in (memory, stacks, lumpy, built_in, network)}
+PARTS = {f.__name__: f for f in (memory, paper, others, localization, texture, network, stacks)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:

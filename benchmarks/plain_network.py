@@ -29,6 +29,12 @@ def logits(weights: Any, images: Any) -> Any:
     return pooled.reshape(cases, -1) @ weights[-1][0] / (rows * columns) ** 0.5 + weights[-1][1]
 
 
+def binned(images: np.ndarray, side: int) -> np.ndarray:
+    """Sums of `side` × `side` pixels, scaled so that white noise keeps its SD."""
+    cases, rows, columns = images.shape
+    return images.reshape(cases, rows // side, side, columns // side, side).sum((2, 4)) / side
+
+
 def train(backgrounds: np.ndarray, signal: np.ndarray, sd: float, steps: int) -> Iterator[Any]:
     """After every so many `steps`, the function that rates images."""
     rng, optimiser = np.random.default_rng(0), optax.adam(LEARNING_RATE)

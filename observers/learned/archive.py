@@ -15,7 +15,7 @@ from idealobs.observers.learned.path_integral import PathIntegral
 from idealobs.observers.learned.trained import Classifying, Denoising, Template, Trained
 from idealobs.observers.learned.undoing import Reader, Undoing
 
-FORMAT = 1
+FORMAT = 2
 RECORDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (

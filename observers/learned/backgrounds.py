@@ -25,21 +25,24 @@ def turned(images: np.ndarray, symmetry: int, back: bool = False) -> np.ndarray:
 
 class Wiener(NamedTuple):
     """The noise's best linear estimate is (cells − mean) @ inverse. Its variance in a cell is
-    1 + gain · (background − mean), and `spread` is the SD of a noisy cell."""
+    1 + gain · (background − mean), and `spread` is the SD of a noisy cell. `clear` is the
+    backgrounds' share of the variance in each cosine mode."""
 
     mean: np.ndarray
     inverse: np.ndarray
     spread: float
     gain: np.ndarray
+    clear: np.ndarray = np.empty(0)
 
     def noise(self, cells: np.ndarray) -> np.ndarray:
         centred = (cells - self.mean).reshape(len(cells), -1)
         return (centred @ self.inverse).reshape(cells.shape)
 
-    def clear_modes(self) -> np.ndarray:
-        """The backgrounds' share of the variance in each cosine mode."""
-        modes = _cosine_modes(self.mean.shape)
-        return (1 - np.vecdot(modes @ self.inverse, modes)).clip(0).reshape(self.mean.shape)
+    def whitened(self, backgrounds: np.ndarray) -> np.ndarray:
+        """Estimates of them less their mean, with fine detail as strong as coarse."""
+        weights = np.sqrt((1 - self.clear) / (np.square(self.clear).mean() + 1e-9))
+        modes = fft.dctn(backgrounds, axes=(1, 2), norm="ortho") * weights
+        return fft.idctn(modes, axes=(1, 2), norm="ortho")
 
     def variance(self, backgrounds: np.ndarray) -> np.ndarray:
         return np.maximum(1 + self.gain * (backgrounds - self.mean), LEAST_VARIANCE)
@@ -116,7 +119,8 @@ def _filters(cells: np.ndarray, gain: np.ndarray) -> list[Wiener]:
     centred = (cells - mean).reshape(len(cells), -1)
     covariance, identity = centred.T @ centred / len(cells), np.eye(mean.size)
     modes = _cosine_modes(mean.shape)
-    diagonal = modes.T * np.vecdot(modes @ covariance, modes) @ modes
+    powers = np.vecdot(modes @ covariance, modes).clip(0)
+    diagonal, clear = modes.T * powers @ modes, (powers / (1 + powers)).reshape(mean.shape)
     spread = float(np.sqrt(np.trace(covariance) / mean.size + 1))
     blends = (covariance + share * (diagonal - covariance) + identity for share in SHRINKAGES)
-    return [Wiener(mean, scipy.linalg.inv(b, assume_a="sym"), spread, gain) for b in blends]
+    return [Wiener(mean, scipy.linalg.inv(b, assume_a="sym"), spread, gain, clear) for b in blends]

@@ -14,7 +14,7 @@ from jax import Array
 from optax.contrib import MuonDimensionNumbers, muon
 from scipy import fft
 
-STEM = 6  # cells along a side, that the first layer sees
+STEM, INPUTS = 6, 3  # cells along a side, and images, that the first layer sees
 LEARNING_RATE, BIAS_LEARNING_RATE = 0.01, 0.003
 MATRICES = ("stem", "shared", "widen", "narrow")
 CELLS_AT_ONCE = 2**15
@@ -31,7 +31,7 @@ class Size(NamedTuple):
 
     def products(self) -> int:
         """The multiplications for one cell."""
-        return self.channels * (2 * STEM**2 + self.layers * self.channels * 31 // 4) // 4
+        return self.channels * (INPUTS * STEM**2 + self.layers * self.channels * 31 // 4) // 4
 
 
 def initial(size: Size, shape: tuple[int, ...], rng: np.random.Generator) -> Weights:
@@ -42,7 +42,7 @@ def initial(size: Size, shape: tuple[int, ...], rng: np.random.Generator) -> Wei
         return rng.normal(0, shape[-2] ** -0.5, shape)
 
     weights = {
-        "stem": normal(2 * STEM**2, channels),
+        "stem": normal(INPUTS * STEM**2, channels),
         "place": np.zeros((*(-(-side // 2) for side in shape), channels)),
         "shared": normal(layers, channels, shared),
         "widen": normal(layers, channels + 9 * shared, 2 * channels),
@@ -72,7 +72,7 @@ def _network(weights: Weights, inputs: Array) -> Array:
 
 
 def correction(weights: Weights, inputs: np.ndarray) -> np.ndarray:
-    """For (case, row, column, 2), in batches of one size, so that it is compiled once."""
+    """For (case, row, column, input), in batches of one size, so that it is compiled once."""
     count, batch = len(inputs), max(CELLS_AT_ONCE // inputs[0, ..., 0].size, 1)
     padded = np.pad(inputs, [(0, -count % batch), *[(0, 0)] * 3])
     weights = jax.device_put(weights)

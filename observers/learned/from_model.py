@@ -69,8 +69,17 @@ def learn_from_model(source: Simulation, effort: float) -> Trained:
             )
         )
         ratings.append(mean_ratio(path(held["cells"])))
-    groups = held["groups"] if source.task.finite else None
-    blend = best_blend(table := np.transpose(ratings), truth, held["targets"], groups)
+    choices = np.eye(len(parts))
+    if denoising and path.network and not searching:
+        # The cells leave out a little of the signal. The template with only the network's
+        # correction added has all of it, which counts where the correction is small.
+        parts.append(denoising)
+        ratings.append(denoising.path(held["cells"])[:, 0])
+        choices = np.eye(len(parts))
+        choices[[0, -2, -1], -1] = 1, 1, -1
+    groups, table = held["groups"] if source.task.finite else None, np.transpose(ratings)
+    blend = best_blend(table @ choices, truth, held["targets"], groups)
+    blend = blend._replace(weights=choices @ blend.weights)
     seen = curve.pop()[0] if len(curve) > 1 else cases.count
     curve.append((seen, roc(blend(table)[watched], truth[watched]).auc))
     return Trained.of(source.shape, parts, blend, curve)

@@ -78,6 +78,8 @@ class PathIntegral(NamedTuple):
 
 
 def inputs(wiener: Wiener, cells: np.ndarray, linear: np.ndarray) -> np.ndarray:
-    """What the network sees: the linear estimates of the noise and of the background."""
-    background = (cells - wiener.mean - linear) / wiener.spread
-    return np.stack([linear, background], -1, dtype=np.float32)
+    """What the network sees: the linear estimate of the noise, and that of the background, as it
+    is and whitened."""
+    background = cells - wiener.mean - linear
+    seen = linear, background / wiener.spread, wiener.whitened(background)
+    return np.stack(seen, -1, dtype=np.float32)

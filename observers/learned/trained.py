@@ -99,7 +99,7 @@ class Trained(NamedTuple):
     @property
     def settings(self) -> str:
         return " and ".join(
-            p.name for p, w in zip(self.parts, self.blend.weights, strict=True) if w
+            p.name for p, w in zip(self.parts, self.blend.weights, strict=True) if w > 0
         )
 
     def check(self, shape: tuple[int, ...], has_adjoint: bool) -> None:
