@@ -59,7 +59,8 @@ class Area:
         return ratio_roc(self.log_lr[reader], self.truth, joint)
 
     def reading(self, reader: int, basis: str) -> Reading:
-        curve = (self.ratio_curve if basis == RATIOS else self.counted_curve)(reader)
+        curve = None if reader else self._kept.get(basis)
+        curve = curve or (self.ratio_curve if basis == RATIOS else self.counted_curve)(reader)
         size = len(self.truth) if self.units is None else max(map(np.max, self.units)) + 1
         return Reading(curve, (~self.truth, self.truth), self.units, size)
 
@@ -89,11 +90,13 @@ class Area:
         """`ratios`, `counted`, or for an exact observer `counted:` and the reason."""
         if not self.exact:
             return COUNTED
-        objection = (implied := self.ratio_curve()).objection(counted := self.counted_curve())
+        counted = _bare(self.counted_curve())
+        objection = (implied := self.ratio_curve()).objection(counted)
         self._first.update({RATIOS: Estimate(implied.auc, implied.se**2)})
         self._first.update({COUNTED: Estimate(counted.auc, counted.se**2)})
         if not objection and self.bias > counted.se / 2:
             objection = "the ratios' numerical errors are too large"
+        self._kept.update({COUNTED: counted} if objection else {RATIOS: _bare(implied)})
         return f"{COUNTED}: {objection}" if objection else RATIOS
 
     @cached_property
@@ -121,11 +124,21 @@ class Area:
         """The first reader's estimates, where `basis` has come by them."""
         return {}
 
+    @cached_property
+    def _kept(self) -> dict[str, Roc]:
+        """The first reader's curve on the `basis`, for paired tests."""
+        return {}
+
     def _mean(self, basis: str) -> Estimate:
         if len(self.log_lr) == 1 and basis in self._first and not self.units:
             return self._first[basis]
         readers = ([self.reading(reader, basis)] for reader in range(len(self.log_lr)))
         return ReaderStudy.from_readings(readers, 1, "delong").mean()
+
+
+def _bare(curve: Roc) -> Roc:
+    """Without the sorted cases, which only a drawing needs."""
+    return Roc(curve.auc, curve.se, curve.placements, (np.empty(0), np.empty(0)))
 
 
 class Comparison:

@@ -22,6 +22,7 @@ WIDEST_FACTOR = 1024
 GROUPS = 20  # of cases, whose spread gives the interval
 FEWEST_CASES = 5 * GROUPS
 REPORT_CASES, SLOW_REPORT_CASES = 2048, 256
+RANKING_CASES = 250_000  # of a class, that say which system is to be matched
 USUAL_SLOPE = 0.2  # of log d′ in log dose: a half if quantum noise is all, and less with anatomy
 SLOPE_STEP = 0.15  # in log dose, as are the two below
 FINE, ROUGH = 0.01, 0.05  # a last step of this size is taken without a trial
@@ -84,11 +85,14 @@ def matches_to_best(study: Study, ratings: xr.Dataset, on: Runner) -> xr.Dataset
     dosed = [name for name in rows if _has_dose(study.imaging[name])]
     if len(rows) < 2 or not dosed or study.cases < FEWEST_CASES:
         return None
-    areas = {name: Area.of(ratings, row) for name, row in rows.items()}
+    each = min(study.cases, RANKING_CASES)
+    ranked = ratings.isel(case=np.r_[:each, study.cases : study.cases + each])
+    areas = {name: Area.of(ranked, row) for name, row in rows.items()}
     best = max(areas, key=lambda name: areas[name].reported.value)
     if areas[best].basis != RATIOS or areas[best].reported.value > HIGHEST_AUC:
         return None
     slow = choose_method("ideal", study.task, study.imaging[best]).cases_at_once
+    slow = slow or study.task.h0.space.field_of_view
     cases = min(study.cases, SLOW_REPORT_CASES if slow else REPORT_CASES)
     first = {k: area.log_lr[0].reshape(2, -1)[:, :cases].ravel() for k, area in areas.items()}
     rate = _rater(study, cases, "", on)

@@ -48,6 +48,11 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
     """
     if of_scans(results):
         return summarise_scans(results)
+    return summary_with(results, {})
+
+
+def summary_with(results: xr.DataTree, kept: dict[int, Area]) -> pd.DataFrame:
+    """`summarise`, using the `kept` areas of some of a run's results."""
     data, axes, rows = results.to_dataset(), swept(results), []
     truth, log_lrs, errors = (data[name].values for name in ("truth", "log_lr", "error"))
     labels = {k: data[k].values for k in ("system", "observer", "sees", "method")}
@@ -61,7 +66,7 @@ def summarise(results: xr.DataTree) -> pd.DataFrame:
         row = {key: values[index[0]] for key, values in labels.items()}
         row |= {name: data[name].values[k] for name, k in zip(axes, index[1:], strict=True)}
         row["tolerance"] = data["tolerance"].values[index]
-        row |= auc_columns(Area.of(data, index))
+        row |= auc_columns(kept.get(index[0]) or Area.of(data, index))
         calibration, over = (
             calibration_slope(log_lr[0], truth),
             error > np.float32(row["tolerance"]),
@@ -122,8 +127,18 @@ def differences(results: xr.DataTree, observer: str = "ideal") -> pd.DataFrame:
     """
     if of_scans(results):
         return scan_differences(results, observer)
+    return system_tests(results, observer_areas(results, observer))
+
+
+def observer_areas(results: xr.DataTree, observer: str) -> dict[int, Area]:
     data = results.to_dataset()
-    return _tests(data, "system", combinations(np.flatnonzero(data["observer"] == observer), 2))
+    return {
+        row: Area.of(data, row) for row in np.flatnonzero(data["observer"] == observer).tolist()
+    }
+
+
+def system_tests(results: xr.DataTree, areas: dict[int, Area]) -> pd.DataFrame:
+    return _tests(results["system"].values, areas, combinations(areas, 2))
 
 
 def observer_differences(
@@ -145,14 +160,15 @@ def observer_differences(
     data = results.to_dataset()
     own, named = data["system"].values == system, data["observer"].values == observer
     pairs = [(a, b) for a in np.flatnonzero(own & named) for b in np.flatnonzero(own & ~named)]
-    return _tests(data, "observer", pairs)
-
-
-def _tests(data: xr.Dataset, label: str, pairs: Iterable[tuple[Any, Any]]) -> pd.DataFrame:
-    pairs, names, tests = list(pairs), data[label].values, []
     areas = {row: Area.of(data, row) for row in sorted(set(np.ravel(pairs)))}
-    paired = Comparison(areas)
-    auc = {row: paired.value(row) for row in areas}
+    return _tests(data["observer"].values, areas, pairs)
+
+
+def _tests(
+    names: np.ndarray, areas: dict[int, Area], pairs: Iterable[tuple[Any, Any]]
+) -> pd.DataFrame:
+    pairs, paired, tests = list(pairs), Comparison(areas), []
+    auc = {row: paired.value(row) for row in set(np.ravel(pairs))}
     ordered = [(a, b) if paired.difference(a, b).value >= 0 else (b, a) for a, b in pairs]
     for a, b in sorted(ordered, key=lambda pair: (-auc[pair[0]], -auc[pair[1]])):
         test = paired.difference(a, b)

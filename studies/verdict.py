@@ -11,7 +11,7 @@ import xarray as xr
 
 from idealobs.observers.base import BACKGROUND, DATA
 from idealobs.studies.areas import Area, Comparison
-from idealobs.studies.summary import differences, summarise, swept
+from idealobs.studies.summary import observer_areas, summary_with, swept, system_tests
 
 SIGNIFICANCE = 0.05
 NO_CEILING = 0.9995
@@ -25,13 +25,22 @@ class Findings:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        return summarise(self.results)
+        return summary_with(self.results, self._compared)
+
+    @cached_property
+    def _compared(self) -> dict[int, Area]:
+        """The areas that both the summary and the paired tests need, found once."""
+        exact = not swept(self.results) and "ideal" in self.results["observer"]
+        return observer_areas(self.results, "ideal") if exact else {}
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
         """The paired tests of the systems. A sweep has none."""
         observer = ranking_observer(self.summary)
-        return pd.DataFrame() if swept(self.results) else differences(self.results, observer)
+        if swept(self.results):
+            return pd.DataFrame()
+        kept = self._compared if observer == "ideal" else observer_areas(self.results, observer)
+        return system_tests(self.results, kept)
 
     def group(self, name: str) -> xr.Dataset | None:
         return (

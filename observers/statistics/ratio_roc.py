@@ -23,6 +23,7 @@ from idealobs.observers.statistics.roc import Roc, standard_error
 CHANCE = 3.5  # standard errors, which true ratios exceed once in 2,000 checks
 FEWEST_DOUBTFUL = 5.0  # Σ p q: each case that could be either class adds up to a quarter
 ERROR_SAMPLE = 20_000
+AT_ONCE = 2**14
 
 
 class _Weighted(NamedTuple):
@@ -33,27 +34,41 @@ class _Weighted(NamedTuple):
     p: np.ndarray
     q: np.ndarray
     gain: np.ndarray
+    tied: tuple[np.ndarray, ...]  # the cases that share a rating, and the first and last of those
 
     @classmethod
     def of(cls, log_lr: ArrayLike, joint: ArrayLike | None, log_odds: float = 0.0) -> "_Weighted":
-        ratios = np.asarray(log_lr, float).clip(-1e300, 1e300)
-        ratings = ratios if joint is None else np.asarray(joint, float).clip(-1e300, 1e300)
-        ratios, ratings = ratios[order := np.argsort(ratings)], ratings[order]
-        p = expit(ratios + log_odds)
-        gain = p if joint is None else p * np.exp(np.minimum(ratings - ratios, 0))
-        return cls(order, ratings, p, expit(-ratios - log_odds), gain)
+        ratios = np.asarray(log_lr, float)
+        order = np.argsort(np.asarray(ratios if joint is None else joint, float))
+        ratings = ratios = _bounded(ratios[order])
+        gain = p = expit(odds := ratios + log_odds)
+        if joint is not None:
+            ratings = _bounded(np.asarray(joint, float)[order])
+            gain = p * np.exp(np.minimum(ratings - ratios, 0))
+        return cls(order, ratings, p, expit(np.negative(odds, odds), odds), gain, _ties(ratings))
 
     def below(self, weights: np.ndarray) -> np.ndarray:
         """For each case, the weight of the others that are rated lower. Ties count one half."""
-        starts = np.flatnonzero(np.r_[True, self.ratings[1:] != self.ratings[:-1]])
-        tied = np.add.reduceat(weights, starts)
-        sizes = np.diff(starts, append=len(weights))
-        return np.repeat(tied.cumsum() - tied / 2, sizes) - weights / 2
+        sums, (own, first, last) = np.zeros(len(weights) + 1), self.tied
+        np.cumsum(weights, out=sums[1:])
+        sums[own] = (sums[first] + sums[last + 1] - weights[own]) / 2
+        return sums[:-1]
 
-    @property
-    def area(self) -> float:
+    def area(self, beaten: np.ndarray) -> float:
+        """From `below(q)`."""
         pairs = self.p.sum() * self.q.sum() - self.p @ self.q
-        return min(float(self.gain @ self.below(self.q) / pairs), 1.0)
+        return min(float(self.gain @ beaten / pairs), 1.0)
+
+
+def _bounded(values: np.ndarray) -> np.ndarray:
+    return np.clip(values, -1e300, 1e300, out=values)
+
+
+def _ties(ratings: np.ndarray) -> tuple[np.ndarray, ...]:
+    same = np.r_[False, ratings[1:] == ratings[:-1], False]
+    first, last = np.flatnonzero(same[1:] != same[:-1]).reshape(-1, 2).T
+    sizes = last - first + 1
+    return np.flatnonzero(same[1:] | same[:-1]), np.repeat(first, sizes), np.repeat(last, sizes)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -106,32 +121,47 @@ def ratio_roc(
         The ideal observer's rating of detection with estimation, for the EROC or LROC curve.
     """
     values, present = labelled(log_lr, truth)
-    counts = np.bincount(present)
+    counts = np.count_nonzero(~present), np.count_nonzero(present)
     cases = _Weighted.of(values, joint_rating, np.log(counts[1] / counts[0]))
-    (order, ratings, p, q, gain), area = cases, cases.area
-    beaten, beating = cases.below(q) / q.sum(), (gain.sum() - gain - cases.below(gain)) / p.sum()
-    as_present, as_absent = (gain * beaten - area * p) / p.sum(), (beating - area) / q.sum()
-    influence = np.empty(len(p))
-    influence[order] = as_present + q * as_absent
-    absent, found = (
-        area + len(own) * (own - own.mean()) for own in (influence[~present], influence[present])
-    )
+    order, ratings, p, q, gain, _ = cases
+    beaten, influence = cases.below(q), np.empty(len(p))
+    area, beating = cases.area(beaten), cases.below(gain)
+    all_p, all_q, all_gain = p.sum(), q.sum(), gain.sum()
 
-    surprise, doubt = present[order] - p, p * q
-    weights = doubt + 1e-300
+    # In parts that stay in the processor's cache. Each moment is about the middle case's value.
+    middle = len(p) // 2
+    parts = [slice(k, k + AT_ONCE) for k in range(0, len(p), AT_ONCE)]
+    origin, moments, surprises = None, np.zeros((3, 3)), np.zeros(3)
+    for at in slice(middle, middle + 1), *parts:
+        as_present = (gain[at] * beaten[at] / all_q - area * p[at]) / all_p
+        as_absent = ((all_gain - gain[at] - beating[at]) / all_p - area) / all_q
+        influence[order[at]] = as_present + q[at] * as_absent
+        ratios = (ratings[at] if joint_rating is None else values[order[at]]).clip(-30, 30)
+        counting = as_present / np.maximum(p[at], 1e-300) - as_absent
+        if origin is None:
+            origin = np.array([ratios, counting, [0]])
+            continue
+        effects = np.array([ratios, counting, np.ones(len(ratios))]) - origin
+        moments += effects * (p[at] * q[at]) @ effects.T
+        surprises += effects @ (present[order[at]] - p[at])
+    del beaten, beating
+    absent, found = placements = influence[~present], influence[present]
+    for own in placements:
+        own -= own.mean()
+        own *= len(own)
+        own += area
 
-    def spread(effect: np.ndarray) -> tuple[np.ndarray, float]:
-        centred = effect - np.average(effect, weights=weights)
-        return centred, float(np.sqrt(doubt @ centred**2)) + 1e-300
-
-    ratios, ratio_sd = spread(values[order].clip(-30, 30))
+    doubtful = float(moments[2, 2])
+    means = moments[2, :2] / (doubtful + 1e-300)
+    ratio_sd, counting_se = np.sqrt((moments.diagonal()[:2] - means * moments[2, :2]).clip(0))
+    slope = surprises[0] - means[0] * surprises[2]
     return RatioRoc(
-        *(area, standard_error(absent, found), (absent, found), (ratings, ratings)),
+        *(area, standard_error(absent, found), placements, (ratings, ratings)),
         weighted=cases,
-        slope_z=float(surprise @ ratios) / ratio_sd if np.ptp(ratios) else 0.0,
-        level_z=float(surprise.sum() / np.sqrt(weights.sum())),
-        counting_se=spread(as_present / np.maximum(p, 1e-300) - as_absent)[1],
-        doubtful=float(doubt.sum()),
+        slope_z=float(slope / ratio_sd) if ratio_sd else 0.0,
+        level_z=float(surprises[2] / np.sqrt(doubtful + 1e-300)),
+        counting_se=float(counting_se),
+        doubtful=doubtful,
     )
 
 
@@ -147,7 +177,8 @@ def expected_auc(log_lr: ArrayLike, joint_rating: ArrayLike | None = None) -> fl
     joint_rating
         The ideal observer's rating of detection with estimation, for the EROC or LROC curve.
     """
-    return _Weighted.of(log_lr, joint_rating).area
+    cases = _Weighted.of(log_lr, joint_rating)
+    return cases.area(cases.below(cases.q))
 
 
 def error_bias(log_lr: np.ndarray, error: np.ndarray) -> float:
