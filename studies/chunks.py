@@ -16,7 +16,7 @@ from idealobs.studies.fingerprints import digest, unreadable_parts
 from idealobs.studies.study import Pair, Study
 
 CHUNK_CASES = 16_384
-CHUNK_VALUES = 2**22  # of one system's measurements
+CHUNK_VALUES = 2**23  # of one system's measurements
 HELD_VALUES = 2**26  # of the measurements and templates of all the systems that are rated together
 HISTORY, LEARNING = "history ", "learning "
 STAGES = 12  # points of a learning curve, at the most

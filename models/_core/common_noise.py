@@ -4,7 +4,6 @@ NumPy draws these laws by rejection: a small change to one parameter can use up 
 number, and every later draw is then unrelated. Inverting the distribution takes one number a draw.
 """
 
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from pytensor.graph.rewriting.basic import SequentialGraphRewriter, in2out, node
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
-from idealobs.models._core.random_streams import INLINE
+from idealobs.models._core.random_streams import INLINE, drawn_by
 from idealobs.models.systems.poisson import poisson_quantile
 
 
@@ -52,9 +51,8 @@ class Inverting(np.random.Generator):
 @node_rewriter([RandomVariable])
 def _invert(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable]:
     """PyTensor turns any generator that it is given into a plain one, so the op must wrap it."""
-    op, draw = copy(node.op), node.op.rng_fn
-    op.rng_fn = lambda rng, *arguments: draw(Inverting(rng.bit_generator), *arguments)
-    return Apply(op, node.inputs, [output.type() for output in node.outputs]).outputs
+    draw = node.op.rng_fn
+    return drawn_by(node, lambda rng, *arguments: draw(Inverting(rng.bit_generator), *arguments))
 
 
 COUPLED = Mode("py", SequentialGraphRewriter(INLINE, in2out(_invert, ignore_newtrees=True)))

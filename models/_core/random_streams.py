@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from pymc.pytensorf import collect_default_updates
 from pytensor.compile import Mode
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, FunctionGraph, clone_replace
-from pytensor.graph.rewriting.basic import in2out, node_rewriter
+from pytensor.graph.rewriting.basic import SequentialGraphRewriter, in2out, node_rewriter
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.basic import CategoricalRV
 
 from idealobs.models._core.floats import in_float64
 
@@ -23,9 +25,29 @@ def _inline(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable]:
     return node.op.fgraph.bind(node.inputs)
 
 
+def drawn_by(node: Apply, draw: Callable[..., Any]) -> list[TensorVariable]:
+    """A random variable's outputs, with `draw(rng, *parameters, size)` in place of its own."""
+    op = copy(node.op)
+    op.rng_fn = draw
+    return Apply(op, node.inputs, [output.type() for output in node.outputs]).outputs
+
+
+@node_rewriter([CategoricalRV])
+def _choose_at_once(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable]:
+    """The same draws as PyTensor's, which takes a step of Python for each."""
+
+    def draw(rng: np.random.Generator, p: np.ndarray, size: Any) -> np.ndarray:
+        levels = rng.uniform(size=p.shape[:-1] if size is None else size)
+        if p.size == p.shape[-1]:
+            return np.searchsorted(p.cumsum(), levels)
+        return (p.cumsum(-1) < levels[..., None]).sum(-1)
+
+    return drawn_by(node, draw)
+
+
 INLINE = in2out(_inline)
 # Each operation covers a whole block of cases, so NumPy is fast enough and nothing needs compiling.
-NUMPY = Mode(linker="py", optimizer=INLINE)
+NUMPY = Mode("py", SequentialGraphRewriter(INLINE, in2out(_choose_at_once, ignore_newtrees=True)))
 
 
 def stream(seed: int, purpose: str, *keys: int) -> np.random.Generator:

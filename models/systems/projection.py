@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numba import uint64
 
 from idealobs.models._core.kernels import kernel
 
@@ -65,22 +66,37 @@ def line_integrals(
 
     Joseph's method: step along a line's main axis, and interpolate across the other.
     """
+    count, values, totals = maps.shape[2], maps.reshape(-1), sums.reshape(-1)
     for ray in range(len(points)):
         main = 0 if abs(pixels_per_mm[ray, 0]) > abs(pixels_per_mm[ray, 1]) else 1
         slope = pixels_per_mm[ray, 1 - main] / pixels_per_mm[ray, main]
-        step_mm, first = (
-            1 / abs(pixels_per_mm[ray, main]),
-            points[ray, 1 - main] - slope * points[ray, main],
-        )
+        first = points[ray, 1 - main] - slope * points[ray, main]
+        step_mm, side = 1 / abs(pixels_per_mm[ray, main]), maps.shape[1 - main]
+        ahead, aside = (maps.shape[1], 1) if main == 0 else (1, maps.shape[1])
+        alone = totals[ray] if back else 0.0  # a single map's sum stays in a register
         for along in range(maps.shape[main]):
             across = first + slope * along
-            below = int(np.floor(across))
-            for near in range(max(below, 0), min(below + 2, maps.shape[1 - main])):
-                row, column = (along, near) if main == 0 else (near, along)
-                length = step_mm * (1 - abs(across - near))
-                if back:
-                    for k in range(maps.shape[2]):
-                        maps[row, column, k] += length * sums[ray, k]
-                else:
-                    for k in range(maps.shape[2]):
-                        sums[ray, k] += length * maps[row, column, k]
+            if not -1 < across < side:
+                continue
+            below = int(across + 1) - 1
+            upper = step_mm * (across - below)
+            lower, upper = (step_mm - upper) * (below >= 0), upper * (below + 1 < side)
+            # Unsigned indices need no test for wrapping around, so the loops below vectorise.
+            a = uint64(count * (along * ahead + max(below, 0) * aside))
+            b = uint64(count * (along * ahead + min(below + 1, side - 1) * aside))
+            own = uint64(count * ray)
+            if count == 1 and back:
+                values[a] += lower * alone
+                values[b] += upper * alone
+            elif count == 1:
+                alone += lower * values[a] + upper * values[b]
+            elif back:
+                for k in range(uint64(count)):
+                    values[a + k] += lower * totals[own + k]
+                for k in range(uint64(count)):
+                    values[b + k] += upper * totals[own + k]
+            else:
+                for k in range(uint64(count)):
+                    totals[own + k] += lower * values[a + k] + upper * values[b + k]
+        if count == 1 and not back:
+            totals[ray] += alone
