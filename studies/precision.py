@@ -21,13 +21,17 @@ MARGIN = 1.1  # on the cases that the last look says are needed
 
 
 def to_precision(
-    wanted: float, most: int, rate: Callable[[int, Runner], xr.Dataset], on: Runner
+    wanted: float,
+    most: int,
+    rate: Callable[[int, Runner], xr.Dataset],
+    on: Runner,
+    first: int = FIRST_CASES,
 ) -> xr.Dataset:
     """`rate(cases, runner)` with ever more cases, until every area's standard error is as `wanted`
     or there are `most`. Each size follows from the ratings before it, so a repeat stops at the same
     one. The attributes say what was asked, and whether it was reached."""
     with nullcontext(on.saved) if on.saved else TemporaryDirectory() as folder:
-        on, cases = replace(on, saved=Path(folder or "")), min(FIRST_CASES, most)
+        on, cases = replace(on, saved=Path(folder or "")), min(first, most)
         while (worst := _largest_error(ratings := rate(cases, on))) > wanted and cases < most:
             if "group" in ratings and cases >= CASES_A_GROUP * len(np.unique(ratings["group"])):
                 break  # the error is now that of the objects, and more cases would not lower it

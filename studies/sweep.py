@@ -15,7 +15,7 @@ from idealobs.studies.areas import Area
 from idealobs.studies.chunks import Work, columns
 from idealobs.studies.errors import explain
 from idealobs.studies.fingerprints import digest, fingerprint
-from idealobs.studies.precision import to_precision
+from idealobs.studies.precision import FIRST_CASES, to_precision
 from idealobs.studies.refits import Watched, exact_rows, refit_aucs
 from idealobs.studies.results import CHAINS, descriptions, stamped, with_bounds
 from idealobs.studies.runner import Runner, runner
@@ -24,6 +24,7 @@ from idealobs.studies.study import MAX_SCORES, Pair, Study
 from idealobs.studies.summary import COLUMNS, auc_columns
 
 MAX_POINTS = 10_000
+PILOT_SHARE = 0.2  # of the points, at the most
 REFITTED = 4  # of the highest results
 RESERVED = {
     *("result", "reader", "case", "log_lr", "error", "truth", "utility", "joint_rating", "refused"),
@@ -113,7 +114,8 @@ class Sweep:
         own = points / (first.task.refit_count + points)
         if first.auc_se:
             most = first.most_cases(points)
-            results = to_precision(first.auc_se, most, self._rate_size, on.part(0, own))
+            pilot = self._pilot_cases(first.auc_se, most, on.part(0, 0))
+            results = to_precision(first.auc_se, most, self._rate_size, on.part(0, own), pilot)
             first = first.of_size(results.sizes["case"] // 2)
         else:
             results = self._rate(on.part(0, own))
@@ -122,6 +124,16 @@ class Sweep:
         refits = refit_aucs(self._highest(aucs, set(self._plan()[1].values())), on.part(own, 1))
         groups = {"/": root, **descriptions(first), "refits": refits}
         return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
+
+    def _pilot_cases(self, auc_se: float, most: int, on: Runner) -> int:
+        """What the grid's corners need, so that a large grid is seldom rated more than once."""
+        ends = {name: sorted({min(values), max(values)}) for name, values in self.axes.items()}
+        corners = replace(self, axes=ends)
+        if PILOT_SHARE * len(self.studies) < prod(corners.shape):
+            return FIRST_CASES
+        if not any(isinstance(study, Study) for study in corners.studies):
+            return FIRST_CASES
+        return to_precision(auc_se, most, corners._rate_size, on).sizes["case"] // 2
 
     def _rate_size(self, cases: int, on: Runner) -> xr.Dataset:
         return replace(self, build=lambda **point: self.build(**point).of_size(cases))._rate(on)
