@@ -1,10 +1,10 @@
 """A system's measurements of a batch of objects, from its PyMC graph."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import rvs_in_graph
 from pytensor.tensor import TensorVariable
@@ -12,11 +12,12 @@ from pytensor.tensor.random.basic import LaplaceRV, NormalRV, PoissonRV
 
 from idealobs.models._core.common_noise import COUPLED
 from idealobs.models._core.floats import in_float64
-from idealobs.models._core.random_streams import NUMPY, drawer
+from idealobs.models._core.random_streams import drawer
 from idealobs.models.processing.system import processing_of
 from idealobs.models.systems.base import System
 from idealobs.models.systems.non_gaussian import laplace_quantile
 from idealobs.models.systems.poisson import CountsRV, poisson_quantile
+from idealobs.models.systems.shared_graphs import DataFunction, Values, for_form
 from idealobs.models.task import Task
 from idealobs.models.xray.correlated import CorrelatedCountsRV, correlated_quantile
 from idealobs.models.xray.integrated import (
@@ -62,24 +63,35 @@ def object_batch(task: Task) -> TensorVariable:
     return pt.tensor("x", shape=(None,) * (1 + task.h0.space.ndim))
 
 
+def _compiled(task: Task, system: System, values: Values) -> tuple[Law | None, Any]:
+    """The system's law and the function that gives its parameters, or else one that draws y."""
+    y = system.distribution(x := object_batch(task))
+    law = LAWS.get(type(y.owner.op))
+    if law and not rvs_in_graph(parameters := list(y.owner.op.dist_params(y.owner))):
+        return law, DataFunction(x, parameters, list(values))
+    assert not values, "a system that declares a form must have one of the LAWS"
+    return None, drawer(y, [x], COUPLED)
+
+
 class Measurer:
     """(objects, rng) → y. Under one of the `LAWS`, all systems turn an rng into the same noise
     quantiles, and `parameters(objects)` gives the law's parameters, the mean first."""
 
     @in_float64
     def __init__(self, task: Task, system: System) -> None:
-        system, x = task.bind(system), object_batch(task)
+        system = task.bind(system)
         self._processed = processing_of(system)
         if self._processed:  # the raw system draws the noise, so both see the same cases
             self.shape, self.law = system.shape, None
             self._raw = Measurer(task, self._processed.raw)
             return
-        self.shape, y = system.shape, system.distribution(x)
-        self.law = LAWS.get(type(y.owner.op))
-        if self.law and not rvs_in_graph(parameters := list(y.owner.op.dist_params(y.owner))):
-            self.parameters = pytensor.function([x], parameters, mode=NUMPY)
+        self.shape = system.shape
+        purpose = "measuring", task.h0.space.ndim
+        (self.law, made), values = for_form(system, purpose, partial(_compiled, task, system))
+        if self.law:
+            self.parameters = partial(made, values)
         else:
-            self.law, self._draw = None, drawer(y, [x], COUPLED)
+            self._draw = made
 
     def __call__(self, objects: np.ndarray, rng: np.random.Generator, wanted: slice) -> np.ndarray:
         """The `wanted` ones of a block, with the noise that they have when all are measured."""

@@ -23,6 +23,7 @@ from idealobs.models._core.jax_precision import jax_doubles, jax_funcify, on_dev
 from idealobs.models._core.recent import for_same_objects
 from idealobs.models.objects.base import ObjectModel
 from idealobs.models.systems.base import System
+from idealobs.models.systems.shared_graphs import Values, for_form
 from idealobs.models.xray.integrated import NoGradient
 
 jax_funcify.register(NoGradient, lambda op, **options: jax.lax.stop_gradient)
@@ -35,6 +36,14 @@ _compiled: deque[tuple[Variables, Variables, Callable[..., Any]]] = deque(maxlen
 @in_float64
 def to_jax(inputs: Sequence[TensorVariable], output: TensorVariable | Variables) -> Partial:
     """The function from `inputs` to `output`. Any of the inputs may be a `pm.Data`."""
+    code, data = _translated(inputs, output)
+    return Partial(code, [on_device(v.get_value()) for v in data])
+
+
+def _translated(
+    inputs: Sequence[TensorVariable], output: TensorVariable | Variables
+) -> tuple[Callable[..., Any], list[SharedVariable]]:
+    """The code, and the `pm.Data` whose values it takes first."""
     outputs = output if isinstance(output, list) else [output]
     shared = [v for v in graph_inputs(outputs, blockers=inputs) if isinstance(v, SharedVariable)]
     shared = [v for v in shared if v not in inputs]
@@ -43,8 +52,7 @@ def to_jax(inputs: Sequence[TensorVariable], output: TensorVariable | Variables)
     fresh = {v: v.type() for v in [*data, *inputs]}
     fixed = {v: pt.constant(v.get_value(), dtype=v.dtype) for v in shared if v not in fresh}
     graph = clone_replace(outputs, fresh | fixed, rebuild_strict=False)
-    code = _code(list(fresh.values()), graph, single=outputs is not output)
-    return Partial(code, [on_device(v.get_value()) for v in data])
+    return _code(list(fresh.values()), graph, single=outputs is not output), data
 
 
 @jax_doubles
@@ -68,14 +76,19 @@ def _code(inputs: Variables, outputs: Variables, single: bool) -> Callable[..., 
     return code
 
 
-@for_same_objects  # building the graph again would cost more than 1,000 cases do
+@for_same_objects
 @in_float64
 def log_likelihood(system: System) -> Partial:
     """(x, y) → log p(y | x), for one case."""
-    x, y = pt.vector("x"), pt.tensor("y", shape=system.shape)
-    with pm.Model(model=None):
-        measured = system.add(x)
-    return to_jax([x, y], pm.logp(measured, y).sum())
+
+    def translate(values: Values) -> tuple[Callable[..., Any], list[SharedVariable]]:
+        x, y = pt.vector("x"), pt.tensor("y", shape=system.shape)
+        with pm.Model(model=None):
+            measured = system.add(x)
+        return _translated([x, y], pm.logp(measured, y).sum())
+
+    (code, data), values = for_form(system, "log likelihood", translate)
+    return Partial(code, on_device([values.get(v.name, v.get_value()) for v in data]))
 
 
 @in_float64

@@ -3,7 +3,7 @@
 `system.structure(Blur)` gives one of these records, or None.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +49,15 @@ class Monotone(NamedTuple):
 
     ceiling: Callable[[np.ndarray], np.ndarray]
     near: Callable[[np.ndarray], Any]
+
+
+@declared_by("graph_form")
+class GraphForm(NamedTuple):
+    """Systems with equal `key`s add the same graph under the name `y`, but for the `values` of some
+    of its `pm.Data`."""
+
+    key: Hashable
+    values: dict[str, np.ndarray]
 
 
 @declared_by("one_ray")

@@ -8,7 +8,8 @@ Attenuation is smooth in x, so the transmission at a few dozen energies fixes it
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+
+from idealobs.models._core.threads import one_blas_thread
 
 SIZES = (32, 64)  # few, so that protocols share compiled code
 WITHIN = 2e-4  # of the counts' SD, for nine in ten of the objects that the fit did not see
@@ -33,7 +34,7 @@ def energy_rule(spectra: np.ndarray, mu: np.ndarray, objects: np.ndarray) -> Ene
     detected /= detected.sum(1, keepdims=True)
     if not np.isfinite(detected).all():
         return None
-    with threadpool_limits(1):  # so that every worker rounds alike, and picks the same energies
+    with one_blas_thread():  # so that every worker rounds alike, and picks the same energies
         counts = unseen @ spectra.T
         for size in sizes:
             order, rest = interpolative.interp_decomp(detected, size, rand=False)

@@ -9,6 +9,7 @@ One normal for all k would do only at high flux. At low flux its variance would 
 patient than the photons can.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from idealobs.models._core.symbolic import maths
 from idealobs.models.systems.poisson import poisson_quantile
 
 TERMS = 24  # values of k, around the one that explains y best
+SERIES_REACH, MOST_SKEW = 5.0, 0.5  # in SDs; beyond them the series no longer falls off
 DARK = 1e-60  # photons that are added, so that a beam that is stopped still has a mean energy
 
 
@@ -88,6 +90,40 @@ class Integrated(pm.Continuous):
         ]
 
 
+class BrightRV(IntegratedRV):
+    pass
+
+
+class Bright(Integrated):
+    """`Integrated` by Edgeworth's series for its logarithm, to the order λ^(−3/2). That needs many
+    photons, and its derivatives take a fraction of the time to compile and to evaluate."""
+
+    rv_op = BrightRV()
+
+    def logp(y: Any, energy: Any, count: Any, squares: Any, noise: Any) -> TensorVariable:
+        precision = 1 / (squares + noise**2 + DARK)
+        mean, root = energy / (count + DARK), pt.sqrt(precision)
+        z, skew = (y - energy) * root, mean * (3 * squares - 2 * energy * mean) * precision * root
+        # The standardised cumulants. How the higher ones change with the object is of higher order.
+        photons, m, v = _photons(*map(NoGradient(), (energy, count, squares)))
+        m, v = m * NoGradient()(root), v * NoGradient()(precision)
+        g3 = NoGradient()(skew)
+        g4 = photons * (m**4 + 6 * m**2 * v + 3 * v**2)
+        g5 = photons * m * (m**4 + 10 * m**2 * v + 15 * v**2)
+        series = (
+            g4 / 8 - 5 * g3**2 / 24,
+            g5 / 8 - 2 * g3 * g4 / 3 + 5 * g3**3 / 8 - skew / 2,
+            g3**2 / 2 - g4 / 4,
+            7 * g3 * g4 / 12 - g5 / 12 - 2 * g3**3 / 3 + skew / 6,
+            g4 / 24 - g3**2 / 8,
+            g5 / 120 - g3 * g4 / 12 + g3**3 / 8,
+        )
+        near = pt.clip(z, -SERIES_REACH, SERIES_REACH)
+        correction = reduce(lambda total, term: total * near + term, series[::-1])
+        correction = pt.switch(g3 < MOST_SKEW, correction, 0)
+        return correction + (pt.log(precision / (2 * np.pi)) - z * z) / 2
+
+
 def layered_quantile(
     energy: Any, count: Any, squares: Any, noise: Any, unmixing: Any, z: Any, own: Any
 ) -> np.ndarray:
@@ -129,6 +165,18 @@ class Layered(pm.Continuous):
     def logp(y: Any, energy: Any, count: Any, squares: Any, noise: Any, unmixing: Any) -> Any:
         parts = (unmixing * y[..., None, :]).sum(-1)
         return Integrated.logp(parts, *_unmixed(energy, count, squares, unmixing), noise).sum(-1)
+
+
+class BrightLayeredRV(LayeredRV):
+    pass
+
+
+class BrightLayered(Layered):
+    rv_op = BrightLayeredRV()
+
+    def logp(y: Any, energy: Any, count: Any, squares: Any, noise: Any, unmixing: Any) -> Any:
+        parts = (unmixing * y[..., None, :]).sum(-1)
+        return Bright.logp(parts, *_unmixed(energy, count, squares, unmixing), noise).sum(-1)
 
 
 def _likeliest_count(y: Any, count: Any, mean: Any, variance: Any, noise: Any) -> tuple[Any, Any]:

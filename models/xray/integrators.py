@@ -1,18 +1,18 @@
 """The readout of a detector that adds up the energy that it absorbs, in keV."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import pdtr
 
 from idealobs.models.xray._arrays import decorrelated, diagonal_matrix, unfolded
-from idealobs.models.xray.integrated import Integrated, Layered
+from idealobs.models.xray.integrated import Bright, BrightLayered, Integrated, Layered
 from idealobs.models.xray.readout import RARE, Law, Readout
 
 SOFTEST_KEV = 10  # below the mean energy of any beam that has crossed a patient
 SMOOTHING_KEV = 60  # this much noise hides the shape of any spectrum
-FEW_PHOTONS = 3
+FEW_PHOTONS, MANY_PHOTONS = 3, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,7 @@ class Integrator(Readout):
     """The sums are each layer's energy, its photons, and their squared signals."""
 
     noise_kev: Any
+    bright: bool = False  # whether the sum over the number of photons gives way to a series
 
     independent: ClassVar[bool] = True
     groups: ClassVar[int] = 3
@@ -39,7 +40,11 @@ class Integrator(Readout):
         return diagonal_matrix(self.variance(sums), self.size)
 
     def law(self, sums: Any) -> Law:
-        return Integrated, (*self._sums(sums), self.noise_kev)
+        return Bright if self.bright else Integrated, (*self._sums(sums), self.noise_kev)
+
+    def near(self, sums: np.ndarray) -> Self:
+        many = np.quantile(self._sums(sums)[1].min(1), 0.1) >= MANY_PHOTONS
+        return replace(self, bright=True) if many else self
 
     def check(self, y: np.ndarray) -> None:
         """Any finite value can occur."""
@@ -81,4 +86,5 @@ class SharingIntegrator(Integrator):
         energy, count, _ = self._sums(sums)
         unmixing, variances = decorrelated(self.covariance(sums), self.size)
         noise = self.noise_kev + 0 * energy
-        return Layered, (energy, count, abs(variances - noise**2), noise, unmixing)
+        kind = BrightLayered if self.bright else Layered
+        return kind, (energy, count, abs(variances - noise**2), noise, unmixing)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import is_
 from typing import Any, Self
 
 import numpy as np
@@ -73,9 +74,17 @@ class Joined(Readout):
         each = zip(*parameters, strict=True)
         return kinds[0], tuple(self._in_turn(one, one[0].ndim > sums.ndim) for one in each)
 
+    @property
+    def form(self) -> str:
+        return " ".join(part.form for part in self.parts)
+
     def in_graph(self, name: str) -> Self:
         parts = (part.in_graph(f"{name}_{k}") for k, part in enumerate(self.parts, 1))
         return replace(self, parts=tuple(parts))
+
+    def near(self, sums: np.ndarray) -> Self:
+        parts = tuple(part.near(own) for part, own in self._each(sums))
+        return self if any(map(is_, parts, self.parts)) else replace(self, parts=parts)
 
     def check(self, y: np.ndarray) -> None:
         self.parts[0].check(y)

@@ -21,6 +21,7 @@ from pytensor.tensor import TensorVariable
 
 from idealobs.models._core.common_noise import Inverting
 from idealobs.models._core.floats import in_float64
+from idealobs.models._core.parts import described
 from idealobs.models._core.prior_graphs import model_data
 from idealobs.models._core.vectorize import row_function
 from idealobs.models.systems.poisson import Counts, check_counts
@@ -89,6 +90,10 @@ class Readout(ABC):
         unmixing, variances = decorrelated(self.covariance(sums), self.size)
         return CorrelatedCounts, (mean, variances / mean, unmixing)
 
+    def near(self, sums: np.ndarray) -> Self:
+        """A readout whose density is quicker, and nearly the same at most of these (ray, sum)."""
+        return self
+
     def check(self, y: np.ndarray) -> None:
         check_counts(y)
 
@@ -121,6 +126,11 @@ class Readout(ABC):
             return np.concatenate([*map(self.information, *each)])
         slope = self.slope(sums, d_sums)
         return np.einsum("...km,...lm->...kl", slope, self.solve(sums, slope))
+
+    @property
+    def form(self) -> str:
+        """Equal for readouts that make the same law of their sums."""
+        return described(replace(self, labels=("",) * self.size, weights=None))
 
     def in_graph(self, name: str) -> Self:
         """With its numbers as data of the current model, so that other values share its code."""

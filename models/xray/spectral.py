@@ -10,6 +10,7 @@ import pymc as pm
 from pydantic import Field, model_validator
 
 from idealobs.models._core.parameters import Positive, from_file
+from idealobs.models._core.parts import has_own_code
 from idealobs.models._core.priors import may_vary, scaled
 from idealobs.models._core.recent import for_same_objects
 from idealobs.models._core.symbolic import maths
@@ -18,7 +19,7 @@ from idealobs.models.space import QUANTITIES, QUANTITY, Axis, Space
 from idealobs.models.systems.noise import NoiseLaw
 from idealobs.models.systems.staged import StagedSystem
 from idealobs.models.systems.stages import Stage
-from idealobs.models.systems.structures import Monotone, OneRay
+from idealobs.models.systems.structures import GraphForm, Monotone, OneRay
 from idealobs.models.xray._energy_quadrature import EnergyRule, energy_rule
 from idealobs.models.xray.attenuation import (
     NANOJOULES_PER_KEV,
@@ -156,6 +157,15 @@ class Spectral(StagedSystem):
     def monotone(self) -> Monotone:
         return Monotone(self._ceiling, self._quick)
 
+    def graph_form(self) -> GraphForm | None:
+        if has_own_code(self):
+            return None
+        passing: Any
+        sums: Any
+        passing, sums = self.chain()
+        values = {"y_attenuation": passing.mu, "y_weights": sums.weights, "y_offset": sums.offset}
+        return GraphForm((self._shapes.form, len(self.materials)), values)
+
     def one_ray(self) -> OneRay:
         return OneRay(self.beams, [e.thresholds_kev for e in self.exposures], self.costs)
 
@@ -187,10 +197,13 @@ class Spectral(StagedSystem):
     def _quick(self, objects: np.ndarray) -> Self:
         if (key := objects.tobytes()) not in self._near:
             short = self.model_copy()
-            vars(short).pop("_steps", None)
+            for name in "_steps", "_law":
+                vars(short).pop(name, None)
             short._rule = energy_rule(self.spectra, self.mu, objects)
+            vars(short)["_shapes"] = self._shapes.near(self.sums(objects))
             self._near[key] = short
-        return self._near[key] if self._near[key]._rule else self
+        short = self._near[key]
+        return short if short._rule or short._shapes is not self._shapes else self
 
     @cached_property
     def _near(self) -> dict[bytes, Self]:

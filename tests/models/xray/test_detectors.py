@@ -1,8 +1,10 @@
 """Detectors, amounts and dose, against direct simulation and SpekPy."""
 
 import numpy as np
+import pymc as pm
 import pytest
 import xraydb
+from scipy import stats
 from spekpy import Spek
 
 from idealobs.models import (
@@ -18,6 +20,8 @@ from idealobs.models import (
     Task,
     simulate,
 )
+from idealobs.models._core.random_streams import NUMPY
+from idealobs.models.xray.integrated import Bright
 from idealobs.observers import compare, cramer_rao, ideal_observer, roc
 
 KEV = np.arange(20.5, 120)
@@ -205,3 +209,15 @@ def test_a_wrong_response_is_refused(change, message):
         Spectral(
             exposures=[Exposure(spectrum=SPECTRUM)], detector=PhotonCounting(response=response)
         )
+
+
+@pytest.mark.parametrize(("photons", "noise"), [(100, 300), (1000, 60), (1000, 3000), (10**4, 0)])
+def test_a_bright_integrators_series_errs_only_at_the_next_order(photons, noise):
+    mean, sd = 60, 18
+    sums = [np.float64(photons * moment) for moment in (mean, 1, mean**2 + sd**2)]
+    y = sums[0] + np.linspace(-2, 2, 7) * np.sqrt(sums[2] + noise**2)
+    k = np.arange(1, 2 * photons)[:, None]
+    spread = np.hypot(k**0.5 * sd, noise)
+    terms = stats.poisson.pmf(k, photons) * stats.norm.pdf(y, k * mean, spread)
+    found = pm.logp(Bright.dist(*sums, np.float64(noise)), y).eval(mode=NUMPY)
+    np.testing.assert_allclose(found, np.log(terms.sum(0)), atol=2 / photons**2, rtol=0)

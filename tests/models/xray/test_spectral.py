@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 import xraydb
@@ -7,8 +8,10 @@ from scipy import stats
 from spekpy import Spek
 
 from idealobs.inference._jax.compile import log_likelihood
-from idealobs.models import Attenuation, Exposure, Spectral, Spectrum
+from idealobs.models import Attenuation, Disk, Exposure, Spectral, Spectrum, Task, Torso
+from idealobs.models.measuring import Measurer
 from idealobs.models.systems.poisson import poisson_quantile
+from idealobs.models.systems.structures import GraphForm
 from idealobs.models.xray.attenuation import linear_attenuation, mass_attenuation
 
 
@@ -80,3 +83,30 @@ def test_poisson_quantile_is_scipys(log10_mean, seed):
 def test_bad_exposures_are_named(values, message):
     with pytest.raises(ValueError, match=message):
         Spectral(exposures=[Exposure(photons=1e6, **values)])
+
+
+@pytest.mark.parametrize(
+    "detector",
+    [
+        {"model": "photon-counting"},
+        {"model": "photon-counting", "sensor_mm": {"CdTe": 1.6}, "dead_time_ns": 20},
+        {"model": "energy-integrating", "sensor_mm": {"GOS": 1.4}, "electronic_noise_kev": 300},
+    ],
+)
+def test_systems_of_one_form_share_a_graph_and_keep_their_own_numbers(detector):
+    class Alone(Spectral):
+        """A user's class shares nothing."""
+
+    task = Task.detection(Torso(), Disk(material="iodine", diameter_mm=20, concentration_mg_ml=1))
+    x = np.array([[150.0, 0.01], [220.0, 0.03]])
+    for kvp, scatter in (90, 0), (130, 1e-3):
+        tubes = [Exposure(kvp=k, filters_mm={"Al": 3}, photons=1e4 * kvp) for k in (80, kvp)]
+        stated = {"exposures": tubes, "detector": detector, "scatter_to_air": scatter, "view_ms": 9}
+        ours, alone = (task.bind(kind(**stated)) for kind in (Spectral, Alone))
+        assert ours.structure(GraphForm) and not alone.structure(GraphForm)
+        found, expected = (Measurer(task, system).parameters(x) for system in (ours, alone))
+        for a, b in zip(found, expected, strict=True):
+            np.testing.assert_array_equal(a, b)
+        with jax.enable_x64(True):
+            y = expected[0][1].round()
+            assert log_likelihood(ours)(x[0], y) == log_likelihood(alone)(x[0], y)
