@@ -1,11 +1,10 @@
-"""Detectors, sweeps, the search and dose matching."""
+"""Detectors, dose matching and the report."""
 
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-from timing import commands, header, once, peak_mb, row, seconds
+from timing import command, header, once, row
 
 CASES = 10_000
 
@@ -58,56 +57,16 @@ def detectors() -> None:
         )
 
 
-def sweeps() -> None:
-    from idealobs.models import simulate
-    from idealobs.observers import ideal_observer
-    from idealobs.studies import Sweep, read_study
-
-    study = read_study("dual-energy")
-    low, high = (system := study.systems["80+140Sn"]).exposures
-
-    def build(kvp: float, tin_mm: float) -> object:
-        tube = high.changed(kvp=kvp, filters_mm={"Al": 2.5, "Sn": tin_mm})
-        return study.changed(systems={"a": system.changed(exposures=[low, tube])})
-
-    header("sweep, 10,000 cases a class", "seconds", "bare scoring, s", "ratio", "peak MB")
-    for voltages, thicknesses in (
-        ([125], [0.1, 0.3]),
-        (np.arange(101, 141, 2), np.linspace(0.05, 0.5, 10)),
-    ):
-        sweep, bare = Sweep(build, {"kvp": list(voltages), "tin_mm": list(thicknesses)}), 0.0
-        seconds(
-            partial(ideal_observer, study.task, system, simulate(study.task, system, CASES).y), 1
-        )
-        whole, memory = once(sweep.run)[0], peak_mb()
-        for point in sweep.studies:
-            imaging = point.imaging["a"]
-            bare += once(
-                partial(ideal_observer, study.task, imaging, simulate(study.task, imaging, CASES).y)
-            )[0]
-        row(
-            f"{len(sweep.studies)} points",
-            f"{whole:.1f}",
-            f"{bare:.1f}",
-            f"{whole / bare:.2f}",
-            memory,
-        )
+def whole_commands(scratch: Path) -> None:
+    header("after a run", "seconds", "peak MB")
+    command("run", "dual-energy", "--out", scratch / "run", cache=scratch)
+    jobs = {"match": "dual-energy", "report": scratch / "run"}
+    for verb, what in jobs.items():
+        elapsed, memory = command(verb, what, cache=scratch)
+        row(f"`{verb}` of `dual-energy`", f"{elapsed:.1f}", f"{memory:.0f}")
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as name:
-        folder = Path(name)
-        jobs = {
-            "`optimize spectrum-design`, first ever": (
-                "optimize",
-                "spectrum-design",
-                "--out",
-                folder / "a",
-            ),
-            "`optimize spectrum-design`": ("optimize", "spectrum-design", "--out", folder / "b"),
-            "`match dual-energy`": ("match", "dual-energy"),
-            "`report` of the search": ("report", folder / "b"),
-        }
-        commands(folder, jobs)
+        whole_commands(Path(name))
     detectors()
-    sweeps()

@@ -1,4 +1,4 @@
-"""Start-up, Dask workers, and ten million cases."""
+"""Start-up, and Dask workers."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from timing import commands, header, once, row, seconds
+from timing import header, once, row, seconds
 
 BIN = Path(sys.executable).parent
 LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
@@ -62,6 +62,4 @@ def workers(folder: Path) -> None:
 if __name__ == "__main__":
     start_up()
     with TemporaryDirectory() as name:
-        huge = "run", "dual-energy", "--cases", 10_000_000, "--out", Path(name, "a")
-        commands(Path(name), {"`run dual-energy --cases 10000000`": huge})
         workers(Path(name))

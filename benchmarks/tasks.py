@@ -1,31 +1,9 @@
-"""Localisation, estimation, tomography, textures, learned priors and classification."""
+"""Tomography, and the clustered lumpy background."""
 
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
-from timing import command, header, once, peak_mb, row, seconds
-
-STUDIES = (
-    "localization",
-    "estimation",
-    "tomography",
-    "clustered-lumpy",
-    "learned-prior",
-    "classification",
-)
-
-
-def built_in(scratch: Path) -> None:
-    header("`run`", "`--cases 100`, first ever, s", "as it stands, s", "peak MB")
-    for name in STUDIES:
-        run = partial(command, "run", name, cache=scratch / name)
-        small, (large, memory) = (
-            run("--cases", 100, "--out", scratch / f"{name}1")[0],
-            run("--out", scratch / f"{name}2"),
-        )
-        row(f"`{name}`", f"{small:.0f}", f"{large:.0f}", f"{memory:.0f}")
+from timing import header, once, peak_mb, row, seconds
 
 
 def tomography() -> None:
@@ -97,7 +75,5 @@ def clustered() -> None:
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as folder:
-        built_in(Path(folder))
     tomography()
     clustered()
