@@ -22,8 +22,7 @@ from idealobs.studies.study import Study
 from idealobs.studies.sweep import check_name
 
 MAX_NUMBERS = 12
-CASES = (1024, 5000)  # a class, for each trial: the fewest, and the most
-EASY_AUC = 0.75  # above it, ever fewer cases could be of either class, so a trial needs more
+CASES = 5000  # a class, at most, for each trial
 TRIALS_PER_NUMBER = 40
 RESOLUTION = 0.002  # of each range: where the search stops
 NEAR = 0.01  # of a range, or of the tube's limit: an optimum this close is on it
@@ -148,11 +147,10 @@ class Search:
         results.attrs["fingerprint"] = self.fingerprint
         return results
 
-    def _trials(self, on: Runner, cases: int = 0) -> dict[tuple[float, ...], _Trial]:
+    def _trials(self, on: Runner) -> dict[tuple[float, ...], _Trial]:
         start, low, high = np.array(list(self.ranges.values()), float).T
         decimals = (3 - np.floor(np.log10(high - low))).astype(int)  # as best.toml will state them
-        cases = cases or min(self.first.cases, CASES[bool(self.first.task.goal)])
-        trials = {tuple(start.tolist()): self._try(start, cases, on.part(0, 0))}
+        trials = {tuple(start.tolist()): self._try(start, on.part(0, 0))}
         scan = scipy.stats.qmc.Sobol(len(start), rng=stream(self.first.seed, "scan")).random_base2(
             int(np.ceil(np.log2(6 * len(start))))
         )
@@ -162,19 +160,14 @@ class Search:
             rounded = np.clip(list(map(round, low + (high - low) * unit, decimals)), low, high)
             if (point := tuple(rounded.tolist())) not in trials:
                 done = min(len(trials) / (len(scan) + budget), 1)
-                trials[point] = self._try(rounded, cases, on.part(done, done))
+                trials[point] = self._try(rounded, on.part(done, done))
             return trials[point]
 
         units = [(start - low) / (high - low), *scan]
         allowed = [unit for unit in units if trial(unit).load <= 1] or units
-        leader = max(allowed, key=trial)
-        scarcity = (1 - EASY_AUC) / max(1 - trial(leader).merit, 1e-3)
-        needed = int(min(CASES[0] * scarcity**2, CASES[1], self.first.cases))
-        if needed > 1.5 * cases and not self.first.scanned:
-            return self._trials(on, needed)
         minimize(
             lambda unit: self._loss(trial(unit).merit),
-            leader,
+            max(allowed, key=trial),
             method="COBYQA",
             bounds=[(0, 1)] * len(start),
             constraints=NonlinearConstraint(
@@ -191,7 +184,7 @@ class Search:
             return -100 * np.log(max(merit, 1e-9))
         return 100 * np.log(max(1 - merit, 1e-15))
 
-    def _try(self, point: np.ndarray, cases: int, on: Runner) -> _Trial:
+    def _try(self, point: np.ndarray, on: Runner) -> _Trial:
         name = self.system
         try:
             study = self.build(**dict(zip(self.ranges, point.tolist(), strict=True)))
@@ -199,8 +192,9 @@ class Search:
             return _Trial(0 if self.first.task.goal or self.first.scanned else 0.5, np.nan)
         if study.scanned:
             return _Trial(quick_merit(study, name, self.worst_size, on), study.tube_load(name))
+        system, cases = study.imaging[name], min(study.cases, CASES)
         alone = self.first.changed(
-            systems={name: study.imaging[name].smoothed()}, dose=None, cases=cases, readers=1
+            systems={name: system.smoothed()}, dose=None, cases=cases, readers=1
         )
         rated = on.rate(alone, [(name, "ideal")], "search")
         ratings = (rated[k].values.ravel() for k in ("log_lr", "joint_rating") if k in rated)
