@@ -24,7 +24,7 @@ SOURCES = (
     "studies/*.py",
     "studies/scan/*.py",
 )
-LIBRARIES = "numpy", "scipy", "pymc", "pytensor", "jax", "numba", "scikit-learn", "optax", "flowjax"
+LIBRARIES = "numpy", "scipy", "pymc", "pytensor", "jax", "numba", "scikit-learn", "optax"
 
 
 def digest(*parts: Any) -> str:

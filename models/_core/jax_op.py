@@ -11,14 +11,16 @@ from idealobs.models._core.ops import LinearOp, RowOp
 
 
 class JaxOp(RowOp):
+    """With `in_numpy`, the function also takes rows in NumPy, which then compile nothing."""
+
     @jax_doubles
-    def __init__(self, one: Callable[..., Any], length: int) -> None:
+    def __init__(self, one: Callable[..., Any], length: int, in_numpy: bool = False) -> None:
         def transposed(x: jax.Array, cotangent: jax.Array) -> jax.Array:
             return jax.vjp(one, x)[1](cotangent)[0]
 
         self.one, shape = one, jax.eval_shape(one, jnp.zeros(length)).shape
         rows, gradients = (jax_doubles(jax.jit(jax.vmap(f))) for f in (one, transposed))
-        super().__init__(rows, (1,), shape, gradients)
+        super().__init__(one if in_numpy else rows, (1,), shape, gradients)
 
 
 @jax_funcify.register(JaxOp)
