@@ -46,6 +46,10 @@ class Trace(NamedTuple):
 
     def estimate(self) -> tuple[float, float]:
         """The log LR and its standard error."""
+        if np.isinf(self.balance):
+            weights = self.log_ratio - (top := self.log_ratio.max())
+            mean = np.exp(weights, out=weights).mean()
+            return top + np.log(mean), batch_error(weights) / mean
         balance, log_weights = self._log_weights()
         tops = log_weights.max(1)
         weights = np.exp(log_weights - tops[:, None])

@@ -8,22 +8,26 @@ from idealobs.inference.lumpy.bridge import Trace
 from idealobs.inference.lumpy.kernel import (
     ACCEPTED,
     MOVES,
-    SWAPS_REFUSED,
     Ladder,
     Plan,
     Start,
     fit_lumps,
     sweep,
 )
+from idealobs.inference.lumpy.ladder import (
+    PLAIN_JUMP_CHANCE,
+    PLAIN_STEP,
+    check_slots,
+    first_ladder,
+    guessed_lumps,
+    respace,
+)
 from idealobs.inference.lumpy.likelihoods.gaussian import white_image
 from idealobs.inference.lumpy.likelihoods.poisson import count_image
-from idealobs.inference.lumpy.likelihoods.search import every_ratio, search_image
-from idealobs.models.objects.lumpy import LAST_SLOT
+from idealobs.inference.lumpy.likelihoods.search import SIGNAL_DRAWS, every_ratio, search_image
 from idealobs.models.scene import Scene
 
-HOTTEST = 8.0  # a lump's SNR² on the last rung, where lumps come and go freely
 MOLTEN = 0.5  # a lump's SNR² where lumps hardly follow the image
-RUNG_SPACING = 1.4  # in log β, times √lumps
 TARGET_ACCEPTANCE = 0.35
 WARM_UP = ((60, 1.0), (60, 0.5), (120, 0.15), (160, 0.04))  # sweeps, and the balances' gain
 
@@ -31,7 +35,7 @@ WARM_UP = ((60, 1.0), (60, 0.5), (120, 0.15), (160, 0.04))  # sweeps, and the ba
 class Chain:
     """A ladder of chains that move one lump at a time. `sweeps` counts the work done so far."""
 
-    first_sweeps, bridge = 400, np.maximum  # `bridge` joins the two hypotheses' densities
+    first_sweeps = 400
 
     def __init__(
         self, start: Start, plan: Plan, scene: Scene, beta: np.ndarray, step: np.ndarray,
@@ -102,29 +106,20 @@ class Chain:
     def sample(self, sweeps: int) -> Trace:
         return Trace(self.run(sweeps), self.ladder.balance[0])
 
-    def every_ratio(self, draws: int) -> np.ndarray:
-        """(draw, candidate): each signal's log ratio, at further draws of the lumps."""
+    def signal_chances(self) -> np.ndarray:
+        """Every candidate's posterior under H1, from one set of draws of the lumps.
+
+        With the signal summed out, the lumps follow p(θ | y, H0) · Σ_k max(1, Λ_k(θ) / C).
+        """
         ratios = []
-        for _ in range(draws):
+        for _ in range(SIGNAL_DRAWS):
             self.run(2)
             ratios.append(every_ratio(self.image, self.centres.copy()))
-        return np.array(ratios)
-
-
-def check_slots(sufficed: bool) -> None:
-    if not sufficed:
-        raise ValueError(f"{LAST_SLOT}; check the image's scale and the offset")
-
-
-def respace(ladder: Ladder, step: np.ndarray, sweeps: int, damping: float) -> None:
-    """Move the rungs so that swaps are equally easy, each with its new `step` and its balance."""
-    barrier = np.zeros(len(step))
-    barrier[1:] = np.cumsum(ladder.tallies[:-1, SWAPS_REFUSED] / (sweeps / 2) + damping)
-    at = np.arange(len(step)) * (barrier[-1] / max(len(step) - 1, 1))
-    ladder.step[:] = np.exp(np.interp(at, barrier, np.log(step)))
-    ladder.beta[:] = np.exp(np.interp(at, barrier, np.log(ladder.beta)))
-    if np.isfinite(ladder.balance[0]):
-        ladder.balance[:] = np.interp(at, barrier, ladder.balance)
+        scaled = np.array(ratios) - self.ladder.balance[0]
+        top = np.maximum(scaled.max(1, keepdims=True), 0)
+        weights = np.exp(scaled - top)
+        total = (1 / np.maximum(weights, np.exp(-top)).sum(1)) @ weights
+        return total / total.sum()
 
 
 def whole_image(scene: Scene) -> Callable[[np.ndarray], Start]:
@@ -135,25 +130,6 @@ def whole_image(scene: Scene) -> Callable[[np.ndarray], Start]:
             raise ValueError("a signal that is not known exactly needs Gaussian noise")
         return search_image(scene, noise.sd)
     return white_image(scene, noise.sd) if noise.gaussian else count_image(scene)
-
-
-def guessed_lumps(scene: Scene, y: np.ndarray) -> float:
-    """From the image's flux, trusted as far as the noise allows."""
-    flux = (scene.mean_background - scene.level).sum() / scene.mean_lumps
-    trust = 1 / (1 + scene.noise_variance.sum() / flux**2 / scene.mean_lumps)
-    guess = scene.mean_lumps + trust * ((y - scene.level).sum() / flux - scene.mean_lumps)
-    return min(max(guess, 1), scene.slots)
-
-
-def first_ladder(scene: Scene, lumps: float) -> tuple[np.ndarray, float]:
-    """Each rung's β, and a lump's SNR²."""
-    lump = scene.lump_peak * np.outer(
-        *(scene.profiles(k, np.array([n / 2])) for k, n in enumerate(scene.shape))
-    )
-    snr2 = (lump**2 / scene.noise.variance(scene.level + lump + 1e-12)).sum()
-    span = np.log(max(snr2 / HOTTEST, 2))
-    rungs = 1 + int(np.ceil(span * np.sqrt(lumps) / RUNG_SPACING))
-    return np.exp(-np.linspace(0, span, rungs)), snr2
 
 
 def sweep_operations(scene: Scene, channels: int = 0) -> float:
@@ -190,8 +166,10 @@ def tempered_chain(
 
 def plain_chain(scene: Scene, start: Start, rng: np.random.Generator) -> Chain:
     """Kupinski's: one rung, H0 alone, uniform births, and a fixed step of a tenth of a lump."""
-    plan = _plan(scene, jump_chance=0.2, steps=1, extra_blocks=0, aimed_chance=0.0)
-    return Chain(start, plan, scene, np.ones(1), np.array([scene.lump_sd / 10]), np.inf, rng)
+    plan = _plan(scene, PLAIN_JUMP_CHANCE, steps=1, extra_blocks=0, aimed_chance=0.0)
+    return Chain(
+        start, plan, scene, np.ones(1), np.array([PLAIN_STEP * scene.lump_sd]), np.inf, rng
+    )
 
 
 def _plan(

@@ -43,10 +43,11 @@ class CoarseImage(NamedTuple):
 
 @inner
 def fit(
-    image: CoarseImage, centres: np.ndarray, first: int, last: int, sign: float, old: int, new: int,
+    image: CoarseImage, centres: np.ndarray, first: int, split: int, last: int, old: int, new: int,
     candidate: int,
 ) -> tuple[float, float]:  # fmt: skip
-    """Residual `new` becomes `old` plus `sign` times the lumps from `first` up to `last`.
+    """Residual `new` becomes `old` with the lumps in range(first, last) changed: those before
+    `split` leave the background, and the others join it.
 
     Gives its log likelihood under H0, and its log ratio.
     """
@@ -67,6 +68,7 @@ def fit(
             left = tile(image.residuals, (old, down, across))
             for lump in range(first, last):
                 columns = vector(profiles, (2 * lump + 1, across, VALUE))
+                sign = 1.0 if lump < split else -1.0
                 left = plus_outer(left, sign, profiles, (2 * lump, down, VALUE), columns)
             store(image.residuals, (new, down, across), left)
             h0 -= 0.5 * dot(left, times(left, tile(image.weights, (down, across))))

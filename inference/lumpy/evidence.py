@@ -27,11 +27,12 @@ from idealobs.inference.lumpy.chain import (
     tempered_chain,
     whole_image,
 )
-from idealobs.inference.lumpy.glider import Glider
+from idealobs.inference.lumpy.glider import Glider, Gliders
 from idealobs.inference.lumpy.kernel import Start
 from idealobs.inference.lumpy.likelihoods.channelized import channel_image
-from idealobs.inference.lumpy.likelihoods.coarse import Gliders, channel_gliders, white_gliders
+from idealobs.inference.lumpy.likelihoods.coarse import channel_gliders, white_gliders
 from idealobs.inference.lumpy.likelihoods.stand_in import PoorStandIn, count_gliders
+from idealobs.inference.lumpy.plain import plain_log_ratios
 from idealobs.models._core.random_streams import case_stream
 from idealobs.models._core.threads import in_threads
 from idealobs.models.moments import spot_objects
@@ -48,8 +49,6 @@ FEWEST_SWEEPS = 2000  # that must fit within them
 IMBALANCE = 1.5  # further than this from its balance, a chain has hardly seen one hypothesis
 STOPPING_BIAS = 1.15  # stopping when the error looks small favours errors that look too small
 UNSEEN_SWEEPS = 4  # a mode that was never visited may deserve about this many sweeps
-SIGNAL_DRAWS = 200
-FAINTEST = -60.0  # a log weight; fainter ones would be subnormal in single precision, and slow
 PLAIN_STEPS = 150_000
 SWEEPS_A_DRAW = 10
 
@@ -104,10 +103,10 @@ class LumpyChains(Engine):
         searching = self.task.goal and len(self.scene.signals) > 1
         chances = np.ones((len(images), len(self.scene.signals) if searching else 1))
 
-        def settled(case: int, chain: Chain | Glider) -> tuple[Trace, float, float]:
+        def settled(case: int, chain: Any) -> tuple[Trace, float, float]:
             found = _settle(chain, AIM * tolerance, self.most_sweeps)
             if searching:
-                chances[case] = _signal_chances(chain)
+                chances[case] = chain.signal_chances()
             return found
 
         def run(case: int) -> tuple[Trace, float, float]:
@@ -163,10 +162,12 @@ class LumpyChains(Engine):
         images = self.system.checked(y)
 
         def run(case: int) -> tuple[Trace, float, float]:
-            chain = plain_chain(
-                self.scene, self.start(images[case]), case_stream(seed, "chain", images[case])
-            )
-            trace = Trace(chain.run(steps)[steps // 5 :])
+            image, rng = images[case], case_stream(seed, "chain", images[case])
+            if self.glider and self.scene.noise.gaussian and len(self.scene.signals) == 1:
+                ratios = plain_log_ratios(self.scene, self.glider(image, rng).image, steps, rng)
+            else:
+                ratios = plain_chain(self.scene, self.start(image), rng).run(steps)
+            trace = Trace(ratios[steps // 5 :])
             log_lr, error = trace.estimate()
             return trace, log_lr, np.hypot(error, UNSEEN_SWEEPS / (steps - steps // 5))
 
@@ -185,18 +186,6 @@ def _gliders(scene: Scene, channels: np.ndarray | None) -> Gliders | None:
     if channels is not None:
         return channel_gliders(scene, channels) if scene.noise.gaussian else None
     return white_gliders(scene) if scene.noise.gaussian else count_gliders(scene)
-
-
-def _signal_chances(chain: Chain | Glider) -> np.ndarray:
-    """Every candidate's posterior under H1, from one set of draws of the lumps.
-
-    With the signal summed out, the lumps follow p(θ | y, H0) · Σ_k bridge(1, Λ_k(θ) / C).
-    """
-    scaled = chain.every_ratio(SIGNAL_DRAWS) - float(chain.ladder.balance[0])
-    top = np.maximum(scaled.max(1, keepdims=True), 0)
-    weights = np.exp(np.maximum(scaled - top, FAINTEST))
-    total = ((1 / chain.bridge(weights, np.exp(-top)).sum(1)) @ weights).astype(float)
-    return total / total.sum()
 
 
 def _settle(chain: Chain | Glider, aim: float, most_sweeps: float) -> tuple[Trace, float, float]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from idealobs.inference.lumpy.coarse_fit import OPTIONS, CoarseImage, fit, inner, kick
 from idealobs.inference.lumpy.kernel import ACCEPTED, MOVES, SOURCES, SWAPS_REFUSED, Ladder
+from idealobs.inference.lumpy.signal_moves import Search, change_signal
 from idealobs.models._core.kernels import kernel
 
 AIMED_CHANCE = 0.3  # that a birth is proposed at the signal, which a lump may mimic
@@ -27,10 +28,7 @@ class Course(NamedTuple):
     leaps: np.ndarray  # (rung,): the most leapfrog steps in a glide
     jumps: np.ndarray  # (rung,): the births and deaths that are proposed
     extra_blocks: int  # on rung 0, in each sweep
-    signal_steps: int
     places: np.ndarray  # (candidate, 2)
-    proposals: np.ndarray  # candidates, each listed in proportion to its chance of being proposed
-    log_proposal: np.ndarray  # (candidate,)
     moved: np.ndarray  # working space for the centres
     speeds: np.ndarray  # and for their speeds
 
@@ -43,8 +41,8 @@ def _energy(h0: float, ratio: float, beta: float, balance: float) -> float:
 
 @kernel(nogil=True, **OPTIONS)
 def glide(
-    image: CoarseImage, ladder: Ladder, course: Course, gain: float, rng: np.random.Generator,
-    trace: np.ndarray, sources: int = SOURCES,
+    image: CoarseImage, ladder: Ladder, course: Course, search: Search | None, gain: float,
+    rng: np.random.Generator, trace: np.ndarray, sources: int = SOURCES,
 ) -> int:  # fmt: skip
     """Fill `trace` with a row after each block on rung 0: the log likelihood under H0, the log
     ratio, the count, and as many coordinates as there is room for.
@@ -68,7 +66,7 @@ def glide(
             h0 = ratio = new0 = new_ratio = 0.0
             for leap in range(leaps + 1):
                 held = 1 + (leap > 0)
-                new0, new_ratio = fit(image, moved, zero, count, -1.0, zero, held, candidate)
+                new0, new_ratio = fit(image, moved, zero, zero, count, zero, held, candidate)
                 if leap == 0:
                     h0, ratio = new0, new_ratio
                 share = 1 / (1 + exp(balance - beta * new_ratio))
@@ -92,39 +90,34 @@ def glide(
                 for k in range(2 * count):
                     lumps[replica, k] = moved[k]
 
-            jumps, width = course.jumps[rung], AIMED_WIDTH * ladder.step[rung]
-            for attempt in range(jumps + course.signal_steps):
-                level, other, lump, change = rng.random(), candidate, count, 0
-                if attempt >= jumps:
-                    other = course.proposals[int(level * len(course.proposals))]
-                    odds = course.log_proposal[candidate] - course.log_proposal[other]
-                else:
-                    change, distance, inside = 1, 0.0, True
-                    if level >= 0.5:
-                        change, lump, inside = -1, int((2 * level - 1) * count), count > 0
-                    for axis in range(2):
-                        aim, at = course.places[candidate, axis], lumps[replica, 2 * lump + axis]
-                        if level < AIMED_CHANCE / 2:
-                            at = aim + width * rng.standard_normal()
-                        elif level < 0.5:
-                            at = sides[axis] * rng.random()
-                        moved[2 * lump + axis], inside = at, inside and 0 <= at <= sides[axis]
-                        distance += (at - aim) * (at - aim) / (width * width)
-                    if not inside:
-                        continue
-                    aimed = sides[0] * sides[1] * exp(-distance / 2) / (2 * pi * width * width)
-                    proposal = (count + (change > 0)) * (1 + AIMED_CHANCE * (aimed - 1))
-                    odds = change * log(course.mean_lumps / proposal)
+            width = AIMED_WIDTH * ladder.step[rung]
+            for _ in range(course.jumps[rung]):
+                level, change, lump, distance, inside = rng.random(), 1, count, 0.0, True
+                if level >= 0.5:
+                    change, lump, inside = -1, int((2 * level - 1) * count), count > 0
+                for axis in range(2):
+                    aim, at = course.places[candidate, axis], lumps[replica, 2 * lump + axis]
+                    if level < AIMED_CHANCE / 2:
+                        at = aim + width * rng.standard_normal()
+                    elif level < 0.5:
+                        at = sides[axis] * rng.random()
+                    moved[2 * lump + axis], inside = at, inside and 0 <= at <= sides[axis]
+                    distance += (at - aim) * (at - aim) / (width * width)
+                if not inside:
+                    continue
+                aimed = sides[0] * sides[1] * exp(-distance / 2) / (2 * pi * width * width)
+                proposal = (count + (change > 0)) * (1 + AIMED_CHANCE * (aimed - 1))
+                odds = change * log(course.mean_lumps / proposal)
                 new0, new_ratio = fit(
-                    image, moved, lump, lump + change * change, -1.0 * change, held, 3 - held, other
+                    image, moved, lump, count, lump + 1, held, 3 - held, candidate
                 )
                 new_energy = _energy(new0, new_ratio, beta, balance)
                 if rng.random() < exp(odds + new_energy - energy):
                     h0, ratio, energy, held = new0, new_ratio, new_energy, 3 - held
-                    candidate, count = other, count + change
+                    count += change
                     if 2 * count + 1 == lumps.shape[1]:
                         return made
-                    for axis in range(2 * change * change):  # the last lump fills a dead one's slot
+                    for axis in range(2):  # the last lump fills a dead one's slot
                         at = (
                             moved[2 * lump + axis]
                             if change > 0
@@ -132,13 +125,18 @@ def glide(
                         )
                         lumps[replica, 2 * lump + axis] = at
 
+            reported = ratio
+            if search is not None:
+                candidate, ratio, reported = change_signal(
+                    image, search, held, candidate, ratio, beta, balance, rung == 0, rng
+                )
             ladder.counts[replica], lumps[replica, -1] = count, candidate
             ladder.fits[replica, 0], ladder.fits[replica, 1] = h0, h0 + ratio
             if gain:
-                gap = beta * ratio - balance
+                gap = beta * reported - balance
                 ladder.balance[rung] += gap if gain == 1 else gain * gap / (1 + abs(gap) / 2)
             if rung == 0:
-                trace[made, 0], trace[made, 1], trace[made, 2] = h0, ratio, count
+                trace[made, 0], trace[made, 1], trace[made, 2] = h0, reported, count
                 for k in range(trace.shape[1] - 3):
                     trace[made, 3 + k] = lumps[replica, k]
                 made += 1

@@ -1,51 +1,43 @@
 """One image's chain for broad lumps: how it starts, tunes itself and is read."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from idealobs.inference.lumpy.bridge import Trace
-from idealobs.inference.lumpy.chain import check_slots, first_ladder, guessed_lumps, respace
 from idealobs.inference.lumpy.coarse_fit import CoarseImage
 from idealobs.inference.lumpy.glide import Course, glide
 from idealobs.inference.lumpy.kernel import ACCEPTED, MOVES, Ladder
+from idealobs.inference.lumpy.ladder import check_slots, first_ladder, guessed_lumps, respace
 from idealobs.inference.lumpy.likelihoods.basis import Basis
-from idealobs.inference.lumpy.tiles import tiled
+from idealobs.inference.lumpy.signal_moves import Search
 
 TARGET_ACCEPTANCE = 0.7
 SETTLING_SWEEPS = 10  # without births and deaths, in which the first lumps find their places
 WARM_UP = ((15, 1.0), (20, 0.3), (25, 0.1), (30, 0.04))  # sweeps, and the balances' gain
 OTHER_COUNTS = (0, 1, -1, 2)  # by which the replicas' first counts differ from the guess, in turn
-COLD_LEAPS, LEAPS = 7, 2
+LEAPS = 2  # the most in a glide, on all but the coldest rung
+SWEEPS_AT_ONCE = 200
 JUMPING = 60.0  # a lump's SNR² below which births and deaths have a fair chance
 JUMPS = 0.25  # proposed in each block there, for each lump
-SIGNAL_STEPS = 4
-PROPOSALS = 8  # entries in the list of proposed signals, for each candidate
 
 
-class CoarseStart(NamedTuple):
-    """An image's likelihood, a rough picture of its lumps, and how often to propose each signal."""
-
-    image: CoarseImage
-    seen: np.ndarray
-    proposal: np.ndarray = np.ones(1)
+type Gliders = Callable[[np.ndarray, np.random.Generator], "Glider"]
 
 
 class Glider:
-    """A ladder of chains. `sweeps` counts the work done so far."""
+    """A ladder of chains on the likelihood `image` of the data `y`. `seen` is a rough picture of
+    the lumps, for a start. `sweeps` counts the work done so far."""
 
-    first_sweeps, bridge = 200, np.add
+    first_sweeps, cold_leaps = 200, 7
+    cold_blocks = 0.8  # more on the coldest rung in each sweep, for each rung
+    search: Search | None = None
 
     def __init__(
-        self, basis: Basis, start: CoarseStart, y: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        scene, self.basis, self.image, self.rng, self.sweeps = (
-            basis.scene,
-            basis,
-            start.image,
-            rng,
-            0,
-        )
+        self, basis: Basis, image: CoarseImage, seen: np.ndarray, y: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:  # fmt: skip
+        scene, self.basis, self.image, self.rng, self.sweeps = basis.scene, basis, image, rng, 0
         lumps = guessed_lumps(scene, y)
         beta, snr2 = first_ladder(scene, lumps)
         rungs, coordinates = len(beta), 2 * scene.slots
@@ -60,19 +52,14 @@ class Glider:
             balance=np.zeros(rungs),
             tallies=np.zeros((rungs, 3)),
         )
-        self._scatter(start.seen)
-        self.ladder.lumps[:, -1] = start.proposal.argmax()
-        listed = np.ceil(PROPOSALS * len(start.proposal) * start.proposal).astype(int)
+        self._scatter(seen)
         self.course = Course(
             sides=np.array(scene.shape, float),
             mean_lumps=float(scene.mean_lumps),
-            leaps=np.where(beta == 1, COLD_LEAPS, LEAPS),
+            leaps=np.where(beta == 1, self.cold_leaps, LEAPS),
             jumps=np.where(beta * snr2 < JUMPING, int(JUMPS * lumps) + 2, 1),
-            extra_blocks=int(0.8 * rungs),
-            signal_steps=SIGNAL_STEPS * (len(listed) > 1),
+            extra_blocks=int(self.cold_blocks * rungs),
             places=basis.places,
-            proposals=np.repeat(np.arange(len(listed)), listed),
-            log_proposal=np.log(listed),
             moved=np.zeros(coordinates),
             speeds=np.zeros(coordinates),
         )
@@ -98,7 +85,8 @@ class Glider:
             course = course._replace(jumps=np.full_like(course.jumps, jumps))
         rows = np.empty((sweeps * (1 + course.extra_blocks), 3 + coordinates))
         self.ladder.tallies[:] = 0
-        check_slots(glide(self.image, self.ladder, course, gain, self.rng, rows) == len(rows))
+        made = glide(self.image, self.ladder, course, self.search, gain, self.rng, rows)
+        check_slots(made == len(rows))
         self.sweeps += sweeps
         return rows
 
@@ -117,19 +105,14 @@ class Glider:
         respace(self.ladder, step, sweeps, damping=1.0)
 
     def sample(self, sweeps: int) -> Trace:
-        log_ratio, balance = self.run(sweeps)[:, 1], self.ladder.balance[0]
+        return self.read(self.run(sweeps)[:, 1])
+
+    def read(self, log_ratio: np.ndarray) -> Trace:
+        """Draws of the sum of the two hypotheses' densities, weighted into draws of the larger."""
+        balance = self.ladder.balance[0]
         return Trace(log_ratio, balance, -np.log1p(np.exp(-abs(log_ratio - balance))))
 
-    def every_ratio(self, draws: int) -> np.ndarray:
-        """(draw, candidate): each signal's log ratio, at further draws of the lumps."""
-        rows = self.run(draws, coordinates=len(self.course.moved))[:: 1 + self.course.extra_blocks]
-        counts, image = rows[:, 2:3], self.image
-        centres = rows[:, 3 : 3 + 2 * int(counts.max())].reshape(draws, -1, 2)
-        down, across = (
-            self.basis.profiles(k, centres[..., k].ravel()).reshape(*centres.shape[:2], v.shape[1])
-            for k, v in enumerate(self.basis.vectors)
-        )
-        down *= (np.arange(centres.shape[1]) < counts)[..., None]
-        residuals = (image.residuals[0] - tiled(down.mT @ across)).reshape(draws, -1)
-        matches = residuals @ image.signals.reshape(len(image.signals), -1).T
-        return matches + image.constants.astype(np.float32)
+    def with_lumps(self, sweeps: int) -> Iterator[np.ndarray]:
+        """The rows that `glide` makes, with their lumps, in pieces."""
+        for done in range(0, sweeps, SWEEPS_AT_ONCE):
+            yield self.run(min(SWEEPS_AT_ONCE, sweeps - done), coordinates=len(self.course.moved))

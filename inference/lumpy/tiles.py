@@ -63,7 +63,8 @@ class _Code:
         """`offset` items past the place that this argument and the next one name."""
         kind, builder = self.kinds[argument], self.builder
         array = self.context.make_array(kind)(self.context, builder, self.values[argument])
-        at = cgutils.unpack_tuple(builder, self.values[argument + 1])
+        given = cgutils.unpack_tuple(builder, self.values[argument + 1]), self.kinds[argument + 1]
+        at = [self.context.cast(builder, *index, numba.intp) for index in zip(*given, strict=True)]
         at += [cgutils.intp_t(0)] * (kind.ndim - len(at))
         first = cgutils.get_item_pointer(self.context, builder, kind, array, at)
         return builder.gep(builder.bitcast(first, of.as_pointer()), [cgutils.intp_t(offset)])
@@ -95,6 +96,12 @@ class _Code:
     def times(self, one: Any, other: Any, plus: Any = None) -> Any:
         product = self.builder.fmul(one, other, flags=_FUSED)
         return product if plus is None else self.builder.fadd(product, plus, flags=_FUSED)
+
+    def total(self, row: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _ROW])
+        name = f"llvm.vector.reduce.fadd.v{SIDE}f32"
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(function, [ir.FloatType()(-0.0), row], fastmath=("fast",))
 
     def sum_of_products(self, ones: list[Any], others: list[Any]) -> Any:
         """In two halves, which the processor can work on side by side."""
@@ -146,17 +153,16 @@ def times(typing: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
+def total(typing: Any, values: Any) -> Any:
+    """Of a vector."""
+    return _written(numba.float32(values), lambda code: code.total(code.values[0]))
+
+
+@intrinsic
 def dot(typing: Any, first: Any, second: Any) -> Any:
-    """The sum of `times`."""
-
-    def write(code: _Code) -> Any:
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _ROW])
-        name = f"llvm.vector.reduce.fadd.v{SIDE}f32"
-        total = cgutils.get_or_insert_function(code.builder.module, kind, name)
-        products = code.sum_of_products(code.rows(0), code.rows(1))
-        return code.builder.call(total, [ir.FloatType()(-0.0), products], fastmath=("fast",))
-
-    return _written(numba.float32(first, second), write)
+    """The total of `times`."""
+    signature = numba.float32(first, second)
+    return _written(signature, lambda c: c.total(c.sum_of_products(c.rows(0), c.rows(1))))
 
 
 @intrinsic

@@ -12,6 +12,9 @@ import numpy as np
 import xarray as xr
 
 from idealobs.inference.lumpy.bridge import Trace, run_chains
+from idealobs.inference.lumpy.coarse_fit import OPTIONS
+from idealobs.inference.lumpy.kernel import SOURCES
+from idealobs.inference.lumpy.tiles import SIDE, aligned, plus, store, times, total, vector
 from idealobs.models._core.kernels import kernel
 from idealobs.models._core.random_streams import case_stream, stream
 from idealobs.observers.scores import evidence_scores, scores
@@ -19,6 +22,7 @@ from idealobs.observers.scores import evidence_scores, scores
 PUBLISHED = {"posterior": (10.0, 1.9), "prior": (1 / 6, 1 / 32)}  # the width, and the proposal's
 STEPS = 400_000
 POOL = 2**16
+STEPS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,15 +86,22 @@ class KnownBackgroundCio:
         # An isotropic proposal is the same in any rotation, so take the one with a diagonal target.
         precision, axes = np.linalg.eigh(np.linalg.inv(spread) + data_precision)
         starts = -residuals @ data_precision @ axes / precision
-        slope = template @ axes
-        pool = stream(seed, "proposals").normal(0, proposal_width or PUBLISHED[self.model][1], POOL)
+        width = proposal_width or PUBLISHED[self.model][1]
+        pool = (
+            stream(seed, "proposals").normal(0, width, POOL + len(signal) + SIDE).astype(np.float32)
+        )
+        target = _in_vectors(np.array([precision, template @ axes]))
 
         def run(case: int) -> tuple[Trace, float, float]:
-            rng = case_stream(seed, "walk", images[case])
-            at_truth = (residuals[case] - signal / 2) @ template
-            walk = _random_walk(starts[case].copy(), precision, slope, pool, steps, rng)
-            trace = Trace(at_truth - walk[steps // 2 :])
-            return trace, *trace.estimate()
+            rng, x = case_stream(seed, "walk", images[case]), _in_vectors(starts[case])
+            walk = np.empty(steps + 1)
+            walk[0] = (residuals[case] - signal / 2) @ template
+            for done in range(0, steps, STEPS_AT_ONCE):
+                part = walk[done : done + STEPS_AT_ONCE + 1]
+                picks = rng.integers(2 * POOL, size=len(part) - 1, dtype=np.uint32)
+                allowances = rng.standard_exponential(len(picks), np.float32)
+                _random_walk(x, target, pool, picks, allowances, part)
+            return (trace := Trace(walk[1 + steps // 2 :])), *trace.estimate()
 
         return evidence_scores(run_chains(run, len(images)))
 
@@ -98,30 +109,33 @@ class KnownBackgroundCio:
         return np.tensordot(images - backgrounds, self.channels, ((1, 2), (1, 2)))
 
 
-@kernel(nogil=True, fastmath=True)
+def _in_vectors(values: np.ndarray) -> np.ndarray:
+    """The last axis as (vector, 16), padded with zeros."""
+    padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % SIDE)])
+    return aligned(padded.reshape(*values.shape[:-1], -1, SIDE))
+
+
+@kernel(nogil=True, **OPTIONS)
 def _random_walk(
-    x: np.ndarray,
-    precision: np.ndarray,
-    slope: np.ndarray,
-    pool: np.ndarray,
-    steps: int,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Metropolis on N(0, diag(1 / precision)). Gives slope · (x − its start) after each step.
+    x: np.ndarray, target: np.ndarray, pool: np.ndarray, picks: np.ndarray, allowances: np.ndarray,
+    walk: np.ndarray, sources: int = SOURCES,
+) -> None:  # fmt: skip
+    """Metropolis on N(0, diag(1 / precision)); `target` is the precision and the log ratio's slope.
+    `walk` starts with the log ratio at x, and is filled with that after each step.
 
     A proposal is a random stretch of a pool of normal numbers, with a random sign. That is exactly
     symmetric, and many times faster than drawing a new number for every channel.
     """
-    walk, moved, size = np.empty(steps), 0.0, len(x)
-    for step in range(steps):
-        pick = int(2 * (len(pool) - size) * rng.random())
-        jump, sign = pool[pick // 2 :], 2.0 * (pick % 2) - 1
-        cost = 0.0
-        for k in range(size):
-            cost += precision[k] * jump[k] * (sign * x[k] + jump[k] / 2)
-        if cost < rng.standard_exponential():
-            for k in range(size):
-                x[k] += sign * jump[k]
-                moved += slope[k] * sign * jump[k]
-        walk[step] = moved
-    return walk
+    log_ratio = walk[0]
+    for step in range(len(picks)):
+        start, sign = picks[step] >> 1, np.float32(2 * (picks[step] & 1) - 1)
+        costs = changes = plus(vector(pool, (0,)), -1, vector(pool, (0,)))
+        for k in range(len(x)):
+            jump = vector(pool, (start + k * SIDE,))
+            halfway = plus(vector(x, (k,)), sign / 2, jump)
+            costs = plus(costs, sign, times(times(vector(target, (0, k)), jump), halfway))
+            changes = plus(changes, 1, times(vector(target, (1, k)), jump))
+        taken = sign * np.float32(total(costs) < allowances[step])
+        for k in range(len(x)):
+            store(x, (k,), plus(vector(x, (k,)), taken, vector(pool, (start + k * SIDE,))))
+        walk[step + 1] = log_ratio = log_ratio - taken * total(changes)

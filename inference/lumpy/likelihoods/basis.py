@@ -57,7 +57,7 @@ class Basis:
         self, data: np.ndarray, weights: np.ndarray, signals: np.ndarray, constants: np.ndarray
     ) -> CoarseImage:
         """The `weights` and `signals` are already tiled."""
-        space = aligned(np.zeros((2 * self.scene.slots, self.table.shape[2], 2, SIDE)))
+        space = aligned(np.zeros((2 * self.scene.slots + 4, self.table.shape[2], 2, SIDE)))
         residuals = tiled(np.array([data] * 3))
         return CoarseImage(
             self.table, self.per_pixel, residuals, weights, signals, constants, space

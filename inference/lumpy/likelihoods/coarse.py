@@ -1,51 +1,30 @@
 """Gaussian noise for the chain that glides: whole images, and the outputs of separable channels."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from idealobs.inference.lumpy.glider import CoarseStart, Glider
+from idealobs.inference.lumpy.glider import Glider, Gliders
 from idealobs.inference.lumpy.likelihoods.basis import lump_basis, small_basis
-from idealobs.inference.lumpy.likelihoods.search import signal_proposal
+from idealobs.inference.lumpy.likelihoods.coarse_search import search_gliders
 from idealobs.inference.lumpy.tiles import tiled
 from idealobs.models.scene import Scene
-
-type Gliders = Callable[[np.ndarray, np.random.Generator], Glider]
 
 
 def white_gliders(scene: Scene) -> Gliders | None:
     """The function from an image to its chain, if the lumps are broad."""
     if not (basis := lump_basis(scene, sd := scene.noise.sd)):
         return None
-    flat = scene.signals.reshape(len(scene.signals), -1)
-    signals = basis.project(scene.signals) / sd
-    weights, tiles = tiled(np.ones(signals.shape[1:])), tiled(signals)
-    signals = signals.reshape(len(signals), -1)
-    energies, match = np.vecdot(flat, flat) / sd**2 / 2, _matcher(scene.signals)
-    # The covariance of the backgrounds is diagonal in this basis, so Hotelling's scores are cheap.
-    spread = (basis.profiles(k, np.linspace(0, n, 4 * n)) ** 2 for k, n in enumerate(scene.shape))
-    power = scene.mean_lumps * np.outer(*(part.mean(0) for part in spread)).ravel()
-    mean = basis.project(scene.mean_background - scene.level).ravel() / sd
-    hidden = signals**2 @ (power / (1 + power)) / 2
+    if len(scene.signals) > 1:
+        return search_gliders(basis)
+    signal = scene.signal / sd
+    weights, inside = tiled(np.ones_like(part := basis.project(signal))), tiled(part[None])
 
     def glider(y: np.ndarray, rng: np.random.Generator) -> Glider:
         data = basis.project(above := y - scene.level) / sd
-        constants = match(above) / sd**2 - energies - signals @ data.ravel()
-        start = CoarseStart(basis.image(data, weights, tiles, constants), basis.smoothed(above))
-        if len(signals) > 1:
-            scores = constants + signals @ ((data.ravel() - mean) / (1 + power)) + hidden
-            start = start._replace(proposal=signal_proposal(scores))
-        return Glider(basis, start, y, rng)
+        constant = np.vdot(signal, above / sd - signal / 2) - np.vdot(part, data)
+        image = basis.image(data, weights, inside, np.array([constant]))
+        return Glider(basis, image, basis.smoothed(above), y, rng)
 
     return glider
-
-
-def _matcher(signals: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """The function from an image to each signal's inner product with it."""
-    if len(signals) == 1:
-        return lambda y: np.array([np.vdot(signals[0], y)])
-    rows, columns = signals.sum(2) / signals.sum((1, 2))[:, None], signals.sum(1)
-    return lambda y: np.vecdot(rows @ y, columns)  # random spots are Gaussian, so separable
 
 
 def channel_gliders(scene: Scene, channels: np.ndarray) -> Gliders | None:
@@ -68,6 +47,6 @@ def channel_gliders(scene: Scene, channels: np.ndarray) -> Gliders | None:
     def glider(y: np.ndarray, rng: np.random.Generator) -> Glider:
         data = mask * basis.project(y - scene.level)
         seen = basis.smoothed(basis.vectors[0] @ data @ basis.vectors[1].T)
-        return Glider(basis, CoarseStart(basis.image(data / sd, *shared), seen), y, rng)
+        return Glider(basis, basis.image(data / sd, *shared), seen, y, rng)
 
     return glider

@@ -17,6 +17,7 @@ from idealobs.inference.lumpy.likelihoods.grid import cubic_weights, lump_grid
 from idealobs.models._core.kernels import kernel
 from idealobs.models.scene import Scene
 
+SIGNAL_DRAWS = 200  # of the lumps, from which the candidates' posterior is found
 UNIFORM_SHARE = 0.3  # of the proposals; the rest follow the Hotelling observer's scores
 
 
@@ -86,6 +87,12 @@ def signal_places(scene: Scene) -> np.ndarray:
     return np.array(scene.task.signal_support()[:, :2], float, order="C")
 
 
+def signal_factors(signals: np.ndarray, sd: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each Gaussian spot, in units of the noise, is the outer product of a row of each."""
+    totals = signals.sum((1, 2))[:, None]
+    return signals.sum(2) / np.where(totals, totals, 1), signals.sum(1) / sd
+
+
 def signal_proposal(scores: np.ndarray) -> np.ndarray:
     """Each candidate's chance of being proposed, from the Hotelling observer's scores."""
     informed = (softmax(scores) + softmax(scores / 2)) / 2
@@ -94,14 +101,12 @@ def signal_proposal(scores: np.ndarray) -> np.ndarray:
 
 def search_image(scene: Scene, sd: float) -> Callable[[np.ndarray], Start]:
     white, (_, (rows, columns), _) = white_image(scene, sd), lump_grid(scene, sd)
-    signals, places = scene.signals / sd, signal_places(scene)
-    row_tables = signals.sum(2) @ rows.T / signals.sum((1, 2))[:, None]
-    column_tables = signals.sum(1) @ columns.T
-    flat = signals.reshape(len(signals), -1)
-    energies = np.vecdot(flat, flat) / 2
+    (down, across), places = signal_factors(scene.signals, sd), signal_places(scene)
+    row_tables, column_tables = down @ rows.T, across @ columns.T
+    energies = np.vecdot(down, down) * np.vecdot(across, across) / 2
 
     def start(y: np.ndarray) -> Start:
-        alone = flat @ ((y - scene.level) / sd).ravel() - energies
+        alone = np.vecdot(down @ (y - scene.level), across) / sd - energies
         scores = scene.scan(y[None])[0]
         proposal = signal_proposal(scores)
         tables = row_tables, column_tables, alone, places, proposal.cumsum(), np.log(proposal)

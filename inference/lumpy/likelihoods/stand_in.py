@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from idealobs.inference.lumpy.bridge import Trace
-from idealobs.inference.lumpy.glider import CoarseStart, Glider
+from idealobs.inference.lumpy.glider import Glider, Gliders
 from idealobs.inference.lumpy.kernel import SOURCES
 from idealobs.inference.lumpy.likelihoods.basis import Basis, lump_basis
-from idealobs.inference.lumpy.likelihoods.coarse import Gliders
 from idealobs.inference.lumpy.likelihoods.poisson import count_image
 from idealobs.inference.lumpy.tiles import tiled
 from idealobs.models._core.kernels import kernel
@@ -22,7 +21,6 @@ from idealobs.models.scene import Scene
 FEWEST_COUNTS = 200.0  # from the offset, in a lump's area; with fewer the likelihood is too skewed
 MOST_SPREAD = 0.5  # the SD of the log weights, above which the stand-in is not trusted
 THINNING = 3
-SWEEPS_AT_ONCE = 300
 
 
 class PoorStandIn(Exception):
@@ -33,7 +31,7 @@ class CountGlider(Glider):
     def __init__(self, basis: Basis, exact: Any, y: np.ndarray, rng: np.random.Generator) -> None:
         scene, self.basis, self.exact, self.y = basis.scene, basis, exact, y
         seen = basis.smoothed(y - scene.level)
-        super().__init__(basis, CoarseStart(self._expansion(seen), seen), y, rng)
+        super().__init__(basis, self._expansion(seen), seen, y, rng)
 
     def _expansion(self, lumps: np.ndarray) -> Any:
         """The stand-in about that image of the lumps."""
@@ -56,9 +54,9 @@ class CountGlider(Glider):
     def sample(self, sweeps: int) -> Trace:
         slots, balance, parts = self.basis.scene.slots, self.ladder.balance[0], []
         lumps = np.zeros((slots, 2 + self.exact.features))
-        for done in range(0, sweeps, SWEEPS_AT_ONCE):
-            rows = self.run(min(SWEEPS_AT_ONCE, sweeps - done), coordinates=2 * slots)[::THINNING]
-            rows, fits = rows.copy(), np.empty((len(rows), 2))
+        for piece in self.with_lumps(sweeps):
+            rows = piece[::THINNING].copy()
+            fits = np.empty((len(rows), 2))
             _true_fits(self.exact.image, rows, lumps, fits)
             parts.append(np.hstack([rows[:, :2], fits]))
         rough0, rough_ratio, h0, h1 = np.concatenate(parts).T
