@@ -6,6 +6,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import logsumexp
 
+from idealobs.inference import LumpyChains
 from idealobs.models import GaussianBlur, GaussianNoise, GaussianSignal, Lumpy, Task
 
 
@@ -19,6 +20,22 @@ def lumpy_task(size=64, lumps=5, width=7, offset=0, signal=(3, 0.2), blur=(0.5, 
     )
     system = GaussianBlur(width=blur[0], magnitude=blur[1], noise=noise or GaussianNoise(sd=20))
     return Task.detection(background, spot), system
+
+
+def singly(task, system):
+    """The engine as it is for small lumps, which move one at a time."""
+    chains = LumpyChains(task, system)
+    chains.glider = None
+    return chains
+
+
+def assert_agree(found, expected, expected_error, share=0.7):
+    usable = (expected_error < 0.05) & (abs(expected) < 100)
+    gap = (found["log_lr"].values - expected)[usable]
+    z = gap / np.hypot(found["error"].values, expected_error)[usable]
+    assert usable.mean() > share  # elsewhere it is the brute force that is too noisy
+    assert np.median(abs(gap)) < 0.05 and abs(gap).max() < 0.3
+    assert np.mean(abs(z) < 2) >= 0.85 and abs(z.mean()) < 3 / np.sqrt(len(z))
 
 
 def render(task, system, centres, width, magnitude):

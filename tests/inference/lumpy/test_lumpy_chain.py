@@ -2,7 +2,7 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
-from lumpy_tasks import lumpy_task, prior_average
+from lumpy_tasks import assert_agree, lumpy_task, prior_average, singly
 from scipy import signal as scipy_signal
 
 from idealobs.inference import LumpyChains, LumpyStep
@@ -19,6 +19,7 @@ from idealobs.observers import (
     observe,
     roc,
 )
+from idealobs.observers.scores import evidence_scores
 
 SMALL = {"size": (8, 10), "lumps": 1.2, "width": 2}
 SMALL_TASKS = {
@@ -28,15 +29,6 @@ SMALL_TASKS = {
     "poisson": SMALL | {"signal": (1, 1), "offset": 0.3, "blur": (0.5, 3), "noise": PoissonNoise()},
     "poisson, no offset": SMALL | {"signal": (1, 0.5), "blur": (0.5, 1.5), "noise": PoissonNoise()},
 }
-
-
-def assert_agree(found, expected, expected_error, share=0.7):
-    usable = (expected_error < 0.05) & (abs(expected) < 100)
-    gap = (found["log_lr"].values - expected)[usable]
-    z = gap / np.hypot(found["error"].values, expected_error)[usable]
-    assert usable.mean() > share  # elsewhere it is the brute force that is too noisy
-    assert np.median(abs(gap)) < 0.05 and abs(gap).max() < 0.3
-    assert np.mean(abs(z) < 2) >= 0.85 and abs(z.mean()) < 3 / np.sqrt(len(z))
 
 
 @pytest.mark.parametrize(
@@ -50,16 +42,20 @@ def test_small_images_match_brute_force(name):
     task, system = lumpy_task(**SMALL_TASKS[name])
     y = simulate(task, system, 20).y
     share = 0.5 if "signal" in name else 0.7  # the prior's draws seldom explain a bright signal
-    assert_agree(ideal_observer(task, system, y), *prior_average(task, system, y), share)
+    expected = prior_average(task, system, y)
+    assert_agree(ideal_observer(task, system, y), *expected, share)
+    assert_agree(evidence_scores(singly(task, system)(y)), *expected, share)
 
 
 def test_the_plain_chain_matches_brute_force_where_it_cannot_stick():
     task, system = lumpy_task(**SMALL_TASKS["gaussian"])
     y = simulate(task, system, 20).y
-    found, (expected, error) = observe("kupinski", task, system, y), prior_average(task, system, y)
-    assert_agree(found, expected, error)
-    gap = abs(found["log_lr"] - expected)  # with the cases where the brute force is noisy
-    assert gap.median() < 0.05 and gap.quantile(0.9) < 0.3
+    expected, error = prior_average(task, system, y)
+    other = evidence_scores(singly(task, system).plain(y))
+    for found in observe("kupinski", task, system, y), other:
+        assert_agree(found, expected, error)
+        gap = abs(found["log_lr"] - expected)  # with the cases where the brute force is noisy
+        assert gap.median() < 0.05 and gap.quantile(0.9) < 0.3
 
 
 @pytest.mark.slow

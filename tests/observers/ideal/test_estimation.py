@@ -8,7 +8,7 @@ import pymc as pm
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lumpy_tasks import lumpy_task, prior_average, render
+from lumpy_tasks import lumpy_task, prior_average, render, singly
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
@@ -110,12 +110,15 @@ def test_one_chain_gives_every_locations_ratio():
         [prior_average(Task.detection(known.h0, s), system, y, draws=30_000) for s in signals],
         (1, 2, 0),
     )
-    tree, chances = LumpyChains(task, system).tempered(y), softmax(each, 1)
-    gap = tree["evidence"]["log_ratio"].values - (logsumexp(each, 1) - np.log(8))
-    error = np.hypot(tree["evidence"]["error"], noise := (chances * errors).sum(1))
-    assert (usable := noise < 0.04).sum() >= 15  # elsewhere it is the brute force that is noisy
-    assert np.median(abs(gap[usable])) < 0.05 and np.mean((abs(gap) < 2.5 * error)[usable]) > 0.9
-    assert np.median(abs(tree["signal"]["chance"] - chances).max("candidate")) < 0.03
+    chances = softmax(each, 1)
+    for tree in LumpyChains(task, system).tempered(y), singly(task, system)(y):
+        gap = tree["evidence"]["log_ratio"].values - (logsumexp(each, 1) - np.log(8))
+        error = np.hypot(tree["evidence"]["error"], noise := (chances * errors).sum(1))
+        assert (usable := noise < 0.04).sum() >= 15  # elsewhere it is the brute force that is noisy
+        assert (
+            np.median(abs(gap[usable])) < 0.05 and np.mean((abs(gap) < 2.5 * error)[usable]) > 0.9
+        )
+        assert np.median(abs(tree["signal"]["chance"] - chances).max("candidate")) < 0.03
 
 
 @pytest.mark.parametrize("own_prior", [False, True])
