@@ -132,9 +132,9 @@ def glide(
                 )
             ladder.counts[replica], lumps[replica, -1] = count, candidate
             ladder.fits[replica, 0], ladder.fits[replica, 1] = h0, h0 + ratio
-            if gain:
+            if gain:  # in bounded steps: where a lump mimics the signal, the gap is huge either way
                 gap = beta * reported - balance
-                ladder.balance[rung] += gap if gain == 1 else gain * gap / (1 + abs(gap) / 2)
+                ladder.balance[rung] += gain * gap / (1 + abs(gap) / 2)
             if rung == 0:
                 trace[made, 0], trace[made, 1], trace[made, 2] = h0, reported, count
                 for k in range(trace.shape[1] - 3):
