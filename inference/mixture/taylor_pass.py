@@ -154,6 +154,7 @@ def _evidence(
     expanded = value + dot(probes, gradient + dot(hessian, probes) / 2) + third
     omitted = jnp.stack([(true - expanded).mean(0), third.var(0) / 2])
     error += UNCANCELLED * (abs(true - expanded).mean(0) + omitted[1])
+    log_evidence += value + prior.free * np.log(2 * np.pi) / 2  # which all the terms have
     return _Evidence(log_evidence + correction, error, omitted, centre + overall[:, 0])
 
 
