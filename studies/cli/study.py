@@ -175,6 +175,7 @@ def score(
     """Print each case's log likelihood ratio and its error, as CSV."""
     from idealobs.studies.files.cases import score_file
     from idealobs.studies.files.study_file import read_study
+    from idealobs.studies.files.table import write_numbers
 
     with plain_errors(), progress_bar(after=10) as progress:
         study = read_study(source)
@@ -186,9 +187,7 @@ def score(
             parts = scores["estimate"].T
             names = ["estimate"] if len(parts) == 1 else ["row", "column"]
             scores = scores.drop_dims("number").assign(dict(zip(names, parts, strict=True)))
-        scores.to_dataframe().to_csv(
-            sys.stdout, index=False, float_format="%.10g", lineterminator="\n"
-        )
+        write_numbers(scores.to_dataframe(), sys.stdout)
     if over := int((scores["error"] > scores.attrs["tolerance"]).sum()):
         typer.echo(f"{over} case(s) have an error above {scores.attrs['tolerance']:g}.", err=True)
 

@@ -5,14 +5,18 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 from idealobs.studies.files.damage import reading
 from idealobs.studies.files.text import check_size, read_text
 
 LIMIT_MB = 200
 SAMPLE_ROWS = 500
+HEAD_LINES = 4 * SAMPLE_ROWS  # the layout is found within these
 SEPARATORS = (";", "\t", "|", " ", ",")  # in order of preference, where two fit equally well
 # While the layout is found, missing values, spreadsheet errors and numbers with thousands marks
 # count as numbers too.
@@ -30,16 +34,36 @@ SERIAL = re.compile(r"#\d+")  # an ID, not a comment
 type Row = tuple[int, list[str]]  # its line, and its cells
 
 
-def read_rows(path: Path) -> tuple[str, list[Row]]:
-    """The separator, and the rows that are not empty."""
+def read_rows(path: Path) -> tuple[str, list[Row], pd.DataFrame]:
+    """The separator, and the rows that are not empty. Where all of a long file's later rows are
+    regular, they come by themselves, as cells indexed by line, which is many times quicker."""
     if path.suffix.casefold() == ".xlsx":
-        return ",", _workbook_rows(path)
+        return ",", _workbook_rows(path), pd.DataFrame()
     text = read_text(path, LIMIT_MB)
     samples = {s: _sample(text, s) for s in SEPARATORS}
     if _is_tabbed(samples["\t"]):
         del samples[" "]
     separator = max(samples, key=lambda separator: _fit(samples[separator], separator))
-    return separator, list(_text_rows(text, separator))
+    lines = io.StringIO(text, newline=None)
+    head = [*islice(lines, HEAD_LINES)]
+    if (rest := lines.read().rstrip("\n")) and (cells := _regular(head[-1] + rest, separator)).size:
+        rows = list(_text_rows("".join(head), separator))
+        if len(rows) > 3 * SAMPLE_ROWS and rows[-1] == (HEAD_LINES, list(cells[0])):
+            index = np.arange(len(cells)) + HEAD_LINES
+            return separator, rows, pd.DataFrame(cells[1:], index[1:], dtype=object, copy=False)
+    return separator, list(_text_rows(text, separator)), pd.DataFrame()
+
+
+def _regular(text: str, separator: str) -> np.ndarray:
+    """The cells (row, column), if the lines have equally many, none starts with an empty one, and
+    there are no quotes or comments. Otherwise, none."""
+    marks = '"#' + "\t" * (separator == " ")
+    widths = set(map(str.count, text.split("\n"), repeat(separator)))
+    if len(widths) > 1 or any(mark in text for mark in marks):
+        return np.empty(0)
+    cells = text.replace("\n", separator).split(separator)
+    table = np.fromiter(map(str.strip, cells), object, len(cells)).reshape(-1, widths.pop() + 1)
+    return table if all(table.flat if separator == " " else table[:, 0]) else np.empty(0)
 
 
 def _text_rows(text: str, separator: str) -> Iterator[Row]:

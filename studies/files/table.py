@@ -7,10 +7,12 @@ A row that looks partly like data is never skipped: it is read, or reported with
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
@@ -31,6 +33,7 @@ from idealobs.studies.files.rows import (
 
 MAX_SPARE_COLUMNS = 50
 LONGEST_NAME = 200
+ROWS_AT_ONCE = 20_000
 FEWEST_TO_TELL = 10  # rows, to tell a header of numbers from data
 FRACTION = re.compile(r"[.,]\d|\de-", re.I)
 GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: a thousand and more, or one and a bit
@@ -106,7 +109,7 @@ class Table:
         empty, NA, NaN or null gives NaN."""
         chosen = self.cells.iloc[:, list(columns)]
         cells = pd.Series(chosen.to_numpy().ravel(), dtype=object)
-        joined = "".join(cells)
+        joined = "".join(cells.tolist())
 
         def fault(index: int, problem: str) -> ValueError:
             row, column = divmod(index, chosen.shape[1])
@@ -129,6 +132,10 @@ class Table:
         plain = cells
         if "," in joined or "−" in joined:
             plain = cells.str.translate(str.maketrans(",−", ".-"))
+        if joined.isascii() and "_" not in joined:  # which Python would take in a number
+            with suppress(ValueError):
+                if np.isfinite(parsed := plain.to_numpy().astype(float)).all():
+                    return parsed.reshape(chosen.shape)
         parsed = pd.to_numeric(plain, errors="coerce").to_numpy(float)
         valid = ~np.isnan(parsed) if infinite else np.isfinite(parsed)
         if missing:
@@ -147,7 +154,7 @@ def read_table(
 ) -> Table:
     """If a row is the marker `after`, the data starts below it. With `numbers_on_top`, a first row
     of numbers is kept with the data, even if it looks like a header."""
-    separator, rows = read_rows(path)
+    separator, rows, regular = read_rows(path)
     marks = (
         k
         for k, (_, row) in enumerate(rows[:SAMPLE_ROWS], 1)
@@ -158,18 +165,23 @@ def read_table(
     body = [row for row in rows[start:] if not is_comment(row[1])]
     if not (numbers_on_top or start) and _is_numbered_header(body):
         start, body = 1, body[1:]
-    widths = Counter(len(row) for _, row in body)
+    widths = Counter(len(row) for _, row in body) + Counter({regular.shape[1]: len(regular)})
     check_comments(rows[min(start, marker + 1) :], usual, typical := widths.most_common(1)[0][0])
     if (width := max(widths)) > typical + MAX_SPARE_COLUMNS:
         line = next(line for line, row in body if len(row) == width)
         raise ValueError(f"line {line} has {width} cells, far more than the other rows")
-    if (width - MAX_SPARE_COLUMNS) * len(body) > 2 * sum(k * n for k, n in widths.items()):
+    if (width - MAX_SPARE_COLUMNS) * widths.total() > 2 * sum(k * n for k, n in widths.items()):
         raise ValueError(f"the rows have from {min(widths)} to {width} cells, which is no table")
     padded = [row + [""] * (width - len(row)) for _, row in body]
     cells = pd.DataFrame(padded, [line for line, _ in body], dtype=object)
     filled = {column for column, found in enumerate(zip(*padded, strict=True)) if any(found)}
-    if any(map(FOOTER.fullmatch, body[-1][1])):
-        raise ValueError(f"line {body[-1][0]} looks like a summary of the rows above; remove it")
+    if len(regular):
+        cells = pd.concat([cells, regular.reindex(columns=cells.columns, fill_value="")])
+        filled |= {column for column in regular if any(regular[column].to_numpy())}
+    if any(map(FOOTER.fullmatch, cells.iloc[-1])):
+        raise ValueError(
+            f"line {cells.index[-1]} looks like a summary of the rows above; remove it"
+        )
     above = [
         bare
         for _, row in rows[marker:start]
@@ -186,6 +198,15 @@ def read_table(
         separator,
         "\n".join(_text(row) for _, row in rows[:start]),
     )
+
+
+def write_numbers(table: pd.DataFrame, file: TextIO) -> None:
+    """As CSV, to ten digits, with NaN as an empty cell. pandas takes several times as long."""
+    line = ",".join("%.10g" if kind.kind == "f" else "%s" for kind in table.dtypes) + "\n"
+    file.write(",".join(table.columns) + "\n")
+    for start in range(0, len(table), ROWS_AT_ONCE):
+        cells = table.iloc[start : start + ROWS_AT_ONCE].to_numpy(object)
+        file.write((line * len(cells) % tuple(cells.ravel().tolist())).replace("nan", ""))
 
 
 def _counts_from(start: int, cells: Iterable[str]) -> bool:
