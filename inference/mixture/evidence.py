@@ -2,19 +2,23 @@
 
     Λ(y) = Σ_c π_c E_u[Z_c(u)] / Σ_c π_c Z_c(0),    Z_c(u) = ∫ N(x; μ_c + u·v, Σ_c) p(y | x) dx
 
-Every case first gets one shared expansion of its likelihood (`shared_fit`). A case whose error is
-over the tolerance, or that may have a second solution (`folds`), then has each component fitted
-separately, and the components that carry its error are integrated by ever higher rules (`terms`).
+With up to three measurements, nearly every case is answered by an `atlas` of shared solutions. Any
+other first gets one expansion of its likelihood for all components (`shared_fit`). If its error is
+over the tolerance, or it may have a second solution (`folds`), each component is then fitted
+separately, and the components that carry its error are integrated by ever higher rules (`Terms`).
 All this uses the system's quick likelihood (`shortcut`), and a case for which that is not good
 enough is done again with the full one. What is still in doubt goes to the general engine.
 """
 
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from threading import Lock
+from typing import ClassVar
 
 import numpy as np
 import xarray as xr
 from jax.tree_util import Partial
 from numpy.typing import ArrayLike
+from scipy.special import logsumexp
 
 from idealobs.inference._jax.batches import map_batches
 from idealobs.inference._jax.compile import log_likelihood
@@ -28,18 +32,23 @@ from idealobs.inference.engine import (
     evidence_columns,
 )
 from idealobs.inference.importance.evidence import CorrectedLaplace
+from idealobs.inference.mixture.atlas import Atlas
+from idealobs.inference.mixture.cells import CellSolver
 from idealobs.inference.mixture.draws import draw_components
 from idealobs.inference.mixture.folds import Folds
+from idealobs.inference.mixture.layout import BOXES, Layout, simulated_layout
+from idealobs.inference.mixture.node_values import NodeSolver
 from idealobs.inference.mixture.prior import Prior
 from idealobs.inference.mixture.refinement import MAX_SLICED, Terms
 from idealobs.inference.mixture.shortcut import mismatch, shortcut
 from idealobs.inference.mixture.taylor_pass import envelope, peaks, shared_fit
 from idealobs.models._core.recent import for_same_objects
+from idealobs.models._core.threads import one_blas_thread
 from idealobs.models.measuring import Measurer
 from idealobs.models.objects.components import Components
 from idealobs.models.signals.base import AlongLine
 from idealobs.models.systems.base import System
-from idealobs.models.systems.structures import Monotone
+from idealobs.models.systems.structures import LinearGaussian, Monotone
 from idealobs.models.task import Task
 
 TOLERANCE = 0.01
@@ -48,6 +57,7 @@ MAX_EFFORT = 40
 SHORTCUT_SHARE = 0.02  # of the tolerance
 NEAR_FOLD = -40.0  # with more log mass beyond one, solutions lie where no shortcut was fitted
 TERMS_AT_ONCE = 20_000
+ATLASES = 4  # are kept, one for each tolerance
 
 
 def component_laplace(
@@ -72,7 +82,7 @@ def component_laplace(
     posterior
         The draws and expectations that are wanted.
     """
-    return _engine(task, system)(y, tolerance, posterior=posterior)
+    return ComponentLaplace.ready(task, system)(y, tolerance, posterior=posterior)
 
 
 def likelihood_peaks(task: Task, system: System, y: np.ndarray) -> np.ndarray:
@@ -84,7 +94,8 @@ class ComponentLaplace(Engine):
     """A Laplace fit for each component of a mixture, refined until it is within the tolerance.
 
     The group `evidence` also has `log_density`, the log of a case's chance in an even blend of the
-    two classes, and `effort`: 0 is the shared expansion, 1 the separate fits, and each round of
+    two classes, and says whether the case was `interpolated` between exact solutions. If it was
+    not, it has an `effort`: 0 is the shared expansion, 1 the separate fits, and each round of
     refinement adds one.
 
     Parameters
@@ -96,6 +107,7 @@ class ComponentLaplace(Engine):
     """
 
     tolerance = TOLERANCE
+    interpolates: ClassVar[bool] = True
 
     def __init__(self, task: Task, system: System) -> None:
         super().__init__(task, system)
@@ -104,29 +116,83 @@ class ComponentLaplace(Engine):
             raise ValueError("per-component Laplace needs a linear or spectral system")
         self.ceiling = monotone.ceiling
         self.broad, self.priors = envelope(self.populations), [*map(Prior.of, self.populations)]
-        signals = Measurer(self.task, self.system).mean_and_sd
-        self.folds = [Folds(signals, parts, self.broad) for parts in self.populations]
-        self.hidden = np.array([folds.hidden_from_one_fit for folds in self.folds])
+        self.measurer = _measurer(self.task, self.system)
+        signals = self.measurer.mean_and_sd
+        with one_blas_thread():
+            self.folds = [Folds(signals, parts, self.broad) for parts in self.populations]
+            self.hidden = np.array([folds.hidden_from_one_fit for folds in self.folds])
         self.full = self.quick = log_likelihood(self.system)
         if self.hidden.max() < NEAR_FOLD:
             self.quick = shortcut(monotone, self.populations)
         self.line = task.line if task.goal else None
+        # A goal needs each case's whole posterior, and a linear system costs little as it is.
+        self.charted = (
+            self.interpolates
+            and self.system.shape[0] in BOXES
+            and not (task.goal or self.system.structure(LinearGaussian))
+            and all(np.isfinite(p.amplitude.support).all() for p in self.populations if p.amplitude)
+        )
+        self._atlases, self._lock = lru_cache(ATLASES)(self._new_atlas), Lock()
 
     @classmethod
     def ready(cls, task: Task, system: System) -> Engine:
-        return _engine(task, system)
+        return _engine(cls, task, system)
 
     def solve(self, y: np.ndarray, tolerance: float, seed: int) -> Solution:
-        cases = _Cases(self, y, tolerance, seed)
-        evidence = evidence_columns(*cases.log_z.T, error=cases.error, effort=cases.effort)
-        return Solution(evidence, cases.draws, cases.chances)
+        def draws(some: range, asked: Request) -> Draws:
+            return _Cases(self, y[some], tolerance, seed).draws(asked)
+
+        with one_blas_thread():
+            found = self.atlas(tolerance)(y) if self.charted else np.full((3, len(y)), np.inf)
+        known, effort, chances = found[2] <= tolerance, np.zeros(len(y), np.int8), None
+        if len(rest := np.flatnonzero(~known)):
+            distinct, copies = y[rest], np.arange(len(rest))
+            if self.charted:  # few counts recur
+                distinct, copies = np.unique(distinct, axis=0, return_inverse=True)
+            with one_blas_thread():
+                cases = _Cases(self, distinct, tolerance, seed)
+            found[:, rest] = np.c_[cases.log_z, cases.error][copies].T
+            effort[rest], chances = cases.effort[copies], cases.chances
+        evidence = evidence_columns(*found[:2], error=found[2], effort=effort, interpolated=known)
+        return Solution(evidence, draws, chances)
+
+    def atlas(self, tolerance: float) -> Atlas:
+        with self._lock:
+            return self._atlases(tolerance)
+
+    def _new_atlas(self, tolerance: float) -> Atlas:
+        hidden = np.array([logsumexp(folds.hidden) for folds in self.folds])
+        solver = CellSolver(
+            self._layout,
+            tolerance,
+            [NodeSolver(self.quick, parts) for parts in self.populations],
+            lambda y: map_batches(partial(shared_fit, self.quick, self.priors, self.broad), y)[2],
+            lambda y: hidden + self.ceiling(y)[:, None],
+            partial(mismatch, self.full, self.quick),
+        )
+        return Atlas(solver)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return simulated_layout(self.populations, self.measurer)
 
     @cached_property
     def general(self) -> CorrectedLaplace:
         return CorrectedLaplace(self.task, self.system)
 
 
-_engine = for_same_objects(ComponentLaplace)
+class CaseByCase(ComponentLaplace):
+    """Solves every case by itself, which is quicker for a few thousand cases of an easy study."""
+
+    interpolates = False
+
+
+@for_same_objects
+def _engine(kind: type[Engine], task: Task, system: System) -> Engine:
+    return kind(task, system)
+
+
+_measurer = for_same_objects(Measurer)
 
 
 class _Cases:
@@ -153,7 +219,8 @@ class _Cases:
         if engine.populations[0].free > MAX_SLICED and (self.error > tolerance).any():
             self._sample(np.flatnonzero(self.error > tolerance), tolerance, seed)
 
-    def draws(self, cases: range, asked: Request) -> Draws:
+    def draws(self, asked: Request) -> Draws:
+        cases = range(len(self.y))
         terms = self._terms(self.engine.full, asked.hypothesis, np.array(cases))
         _refine([terms], self.tolerance)
         x = np.empty((CHAINS, asked.length, len(cases), len(terms.order)))

@@ -128,12 +128,10 @@ class Terms:
         halves["middle"] += side * halves["half_width"]
         changed = np.concatenate([higher, halves])
         self._compute(changed)
-        change = abs(changed["log_z"][: len(higher)] - higher["log_z"])
-        # Three nodes can agree with one by luck: they see only two thirds of what a skew adds.
-        skew = changed["uneven"][: len(higher)] / 3 * (higher["level"] == 1) * ~higher["sliced"]
-        change = np.fmax(change, skew, where=np.isfinite(change), out=change)
-        changed["x_error"][: len(higher)] = np.maximum(change, higher["change"] / FASTEST_FALL)
-        changed["change"][: len(higher)] = change
+        new, second = changed[: len(higher)], (higher["level"] == 1) & ~higher["sliced"]
+        new["x_error"], new["change"] = rule_error(
+            new["log_z"] - higher["log_z"], higher["change"], new["uneven"], second
+        )
         sliced = self._slice(slow)
         self.table = np.concatenate([table[~(halve | climb)], changed])
         return sliced | (np.bincount(changed["case"], minlength=len(self.y)) > 0)
@@ -281,6 +279,15 @@ class Terms:
         best = np.vecdot(push, gap) / (1 + push @ parts.direction)
         forced = np.maximum(parts.lower - x[:, 0], 0) / (parts.direction[0] or 1)
         return 0, 8 + 2 * np.maximum(abs(best), forced)
+
+
+def rule_error(
+    step: np.ndarray, last_change: np.ndarray | float, uneven: np.ndarray, second: np.ndarray | bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """A rule's error and its change, from the `step` by which it differs from the rule before."""
+    # Three nodes can agree with one by luck: they see only two thirds of what a skew adds.
+    change = np.where(np.isfinite(step), np.fmax(abs(step), uneven / 3 * second), abs(step))
+    return np.maximum(change, last_change / FASTEST_FALL), change
 
 
 def _parabola(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """The ideal observer of the data: a table of the engines, each with what it needs."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from idealobs.inference.engine import Engine
 from idealobs.inference.fields.anatomy import field_parts
@@ -13,7 +13,7 @@ from idealobs.inference.importance.evidence import (
 )
 from idealobs.inference.lumpy.evidence import LumpyChains
 from idealobs.inference.mixture.closed_form import ClosedForm, plain_mixture
-from idealobs.inference.mixture.evidence import MAX_VARIABLES, ComponentLaplace
+from idealobs.inference.mixture.evidence import MAX_VARIABLES, CaseByCase, ComponentLaplace
 from idealobs.inference.parameters.evidence import ParameterQuadrature, is_parameter_task
 from idealobs.inference.scan.results import Detectabilities
 from idealobs.models.objects.base import MAX_LATENT
@@ -78,6 +78,12 @@ def engine_method(name: str, engine: type[Engine], *needed: Need, **options: Any
 CHAIN: dict[str, Any] = {"random": True, "cases_at_once": SLOW}
 PROBED: dict[str, Any] = {"cases_at_once": SLOW, "note": PROBES}
 SAMPLED: dict[str, Any] = {"random": True, "cases_at_once": CASES_AT_ONCE}
+PER_COMPONENT = {
+    engine.interpolates: engine_method(
+        "per-component Laplace", engine, COMPONENTS, FEW_VARIABLES, MONOTONE
+    )
+    for engine in (ComponentLaplace, CaseByCase)
+}
 METHODS = (
     IDEAL_ON_SCANS,
     ONE_BACKGROUND,
@@ -97,20 +103,30 @@ METHODS = (
     engine_method("Laplace, with stochastic log determinants", FieldEvidence, FIELDS, **PROBED),
     engine_method("quadrature over parameters", ParameterQuadrature, FEW_PRIORS, **CHAIN),
     engine_method("closed form", ClosedForm, PLAIN, LINEAR, NO_GOAL),
-    engine_method("per-component Laplace", ComponentLaplace, COMPONENTS, FEW_VARIABLES, MONOTONE),
+    PER_COMPONENT[True],
     engine_method("importance sampling and SMC", CorrectedLaplace, FEW_LATENTS, **SAMPLED),
 )
 
 
 class Ideal(ByMethods):
     """Makes the best possible use of a system's measurements, so its AUC measures the information
-    that the system keeps."""
+    that the system keeps.
+
+    Parameters
+    ----------
+    one_ray
+        How one ray with up to three measurements is computed. `interpolated` cases share a table of
+        exact solutions. `case-by-case` needs no table, and can be quicker below about 10,000 cases.
+    """
 
     exact = True
 
+    one_ray: Literal["interpolated", "case-by-case"] = "interpolated"
+
     @property
     def methods(self) -> tuple[Method, ...]:
-        return METHODS
+        chosen = PER_COMPONENT[self.one_ray == "interpolated"]
+        return tuple(chosen if own is PER_COMPONENT[True] else own for own in METHODS)
 
     def at_sites(
         self, scan: Scan, sites: Sequence[LesionSite], tolerance: float, seed: int
