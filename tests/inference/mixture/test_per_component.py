@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 from idealobs.inference import Posterior, closed_form, component_laplace
+from idealobs.inference.mixture.evidence import CaseByCase
 from idealobs.models import Disk, Exposure, Linear, NormalSignal, Spectral, Task, simulate
 from idealobs.observers import calibration_slope
 
@@ -97,13 +98,13 @@ def test_calibration_at_any_dose(dual_energy, photons, kvps):
     assert abs(fit.intercept) < 3 * fit.intercept_se
 
 
-def test_a_case_does_not_depend_on_its_companions():
+def test_a_refined_case_does_not_depend_on_its_companions():
     task, system = random_study(2, count=2, water_signals=False)
     system = system.changed(exposures=[e.changed(photons=2000) for e in system.exposures])
     y = simulate(task, system, 300).y
-    together = component_laplace(task, system, y)["evidence"]
+    together = CaseByCase(task, system)(y)["evidence"]
     assert together["effort"].max() > 1
-    apart = component_laplace(task, system, y[::-7])["evidence"]
+    apart = CaseByCase(task, system)(y[::-7])["evidence"]
     np.testing.assert_array_equal(apart["effort"], together["effort"][::-7])
     np.testing.assert_allclose(apart["log_ratio"], together["log_ratio"][::-7], rtol=0, atol=1e-10)
 
