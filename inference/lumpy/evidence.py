@@ -21,18 +21,18 @@ from idealobs.inference.engine import (
 )
 from idealobs.inference.lumpy.bridge import Trace, chain_columns, run_chains
 from idealobs.inference.lumpy.chain import (
-    Chain,
     plain_chain,
     sweep_operations,
     tempered_chain,
     whole_image,
 )
-from idealobs.inference.lumpy.glider import Glider, Gliders
+from idealobs.inference.lumpy.glider import Gliders
 from idealobs.inference.lumpy.kernel import Start
 from idealobs.inference.lumpy.likelihoods.channelized import channel_image
 from idealobs.inference.lumpy.likelihoods.coarse import channel_gliders, white_gliders
 from idealobs.inference.lumpy.likelihoods.stand_in import PoorStandIn, count_gliders
 from idealobs.inference.lumpy.plain import plain_log_ratios
+from idealobs.inference.lumpy.stopping import UNSEEN_SWEEPS, settle
 from idealobs.models._core.random_streams import case_stream
 from idealobs.models._core.threads import in_threads
 from idealobs.models.moments import spot_objects
@@ -46,15 +46,14 @@ AIM = 0.6  # of the tolerance, so that the typical error is well inside it
 MAX_SWEEPS = 100_000
 MAX_OPERATIONS = 1e13  # on one image, after which its chain stops with the error that it has
 FEWEST_SWEEPS = 2000  # that must fit within them
-IMBALANCE = 1.5  # further than this from its balance, a chain has hardly seen one hypothesis
-STOPPING_BIAS = 1.15  # stopping when the error looks small favours errors that look too small
-UNSEEN_SWEEPS = 4  # a mode that was never visited may deserve about this many sweeps
 PLAIN_STEPS = 150_000
 SWEEPS_A_DRAW = 10
 
 
 class LumpyChains(Engine):
     """A tempered chain over the number and places of the lumps, for each image.
+
+    Broad lumps glide together, by Hamiltonian Monte Carlo. Small ones move one at a time.
 
     The group `evidence` also has each image's `effort` in draws, and the group `history` has the
     first image's chain. Posterior draws come from four further chains, and have the `x_count`.
@@ -104,7 +103,7 @@ class LumpyChains(Engine):
         chances = np.ones((len(images), len(self.scene.signals) if searching else 1))
 
         def settled(case: int, chain: Any) -> tuple[Trace, float, float]:
-            found = _settle(chain, AIM * tolerance, self.most_sweeps)
+            found = settle(chain, AIM * tolerance, self.most_sweeps)
             if searching:
                 chances[case] = chain.signal_chances()
             return found
@@ -160,11 +159,13 @@ class LumpyChains(Engine):
         if steps < 1000:
             raise ValueError(f"a chain needs at least 1,000 steps, not {steps}")
         images = self.system.checked(y)
+        known = self.scene.noise.gaussian and len(self.scene.signals) == 1
 
         def run(case: int) -> tuple[Trace, float, float]:
             image, rng = images[case], case_stream(seed, "chain", images[case])
-            if self.glider and self.scene.noise.gaussian and len(self.scene.signals) == 1:
-                ratios = plain_log_ratios(self.scene, self.glider(image, rng).image, steps, rng)
+            coarse = self.glider(image, rng) if self.glider and known else None
+            if coarse and coarse.basis.tiles == 1:
+                ratios = plain_log_ratios(self.scene, coarse.image, steps, rng)
             else:
                 ratios = plain_chain(self.scene, self.start(image), rng).run(steps)
             trace = Trace(ratios[steps // 5 :])
@@ -186,25 +187,3 @@ def _gliders(scene: Scene, channels: np.ndarray | None) -> Gliders | None:
     if channels is not None:
         return channel_gliders(scene, channels) if scene.noise.gaussian else None
     return white_gliders(scene) if scene.noise.gaussian else count_gliders(scene)
-
-
-def _settle(chain: Chain | Glider, aim: float, most_sweeps: float) -> tuple[Trace, float, float]:
-    """Tune the chain, and run it until its error meets the aim or its effort the limit."""
-    effort = 1
-    while True:
-        chain.warm_up(effort)
-        trace = chain.sample(chain.first_sweeps * effort)
-        blocks = len(trace.log_ratio) / (chain.first_sweeps * effort)
-        while True:
-            log_lr, error = trace.estimate()
-            sweeps = len(trace.log_ratio) / blocks
-            error = np.hypot(STOPPING_BIAS * error, UNSEEN_SWEEPS / sweeps)
-            if (imbalance := abs(log_lr - trace.balance)) > IMBALANCE:
-                error = max(error, imbalance)
-            if error <= aim or chain.sweeps >= most_sweeps:
-                return trace, log_lr, error
-            if imbalance > IMBALANCE:
-                break
-            more = sweeps * min(max(1.2 * (error / aim) ** 2 - 1, 0.3), 1.5)
-            trace = trace.extended(chain.sample(int(more)))
-        effort *= 2

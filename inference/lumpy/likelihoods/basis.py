@@ -24,7 +24,7 @@ class Basis:
     def __init__(self, scene: Scene, sd: float, vectors: list[np.ndarray]) -> None:
         self.scene, self.sd, self.places = scene, sd, signal_places(scene)
         self.vectors = [np.pad(v, ((0, 0), (0, -v.shape[1] % SIDE))) for v in vectors]
-        self.table, self.per_pixel = self._table()
+        self.tiles, (self.table, self.per_pixel) = _tiles(vectors), self._table()
         blurs = (scene.profiles(k, np.arange(n) + 0.5) for k, n in enumerate(scene.shape))
         self._blurs = [b / b.sum(0) for b in (blur ** (1 / SMOOTHING**2) for blur in blurs)]
 
@@ -68,10 +68,13 @@ def _lump_snr(scene: Scene, sd: float) -> float:
     return max(np.sqrt(np.pi) * scene.lump_sd * scene.lump_peak / sd, 1)
 
 
+def _tiles(vectors: list[np.ndarray]) -> int:
+    return int(np.prod([-(-v.shape[1] // SIDE) for v in vectors]))
+
+
 def small_basis(scene: Scene, sd: float, vectors: list[np.ndarray]) -> Basis | None:
     """The basis of those vectors, if gliding in it is quick and accurate."""
-    tiles = np.prod([-(-v.shape[1] // SIDE) for v in vectors])
-    suits = tiles <= MOST_TILES and _lump_snr(scene, sd) <= MOST_SNR
+    suits = _tiles(vectors) <= MOST_TILES and _lump_snr(scene, sd) <= MOST_SNR
     return Basis(scene, sd, vectors) if suits else None
 
 

@@ -8,6 +8,8 @@ from idealobs.inference.lumpy.likelihoods.coarse_search import search_gliders
 from idealobs.inference.lumpy.tiles import tiled
 from idealobs.models.scene import Scene
 
+FEW_TILES, CROWDED = 4, 0.25  # with more tiles and fewer neighbours to a lump, gliding is slower
+
 
 def white_gliders(scene: Scene) -> Gliders | None:
     """The function from an image to its chain, if the lumps are broad."""
@@ -15,6 +17,9 @@ def white_gliders(scene: Scene) -> Gliders | None:
         return None
     if len(scene.signals) > 1:
         return search_gliders(basis)
+    crowding = scene.mean_lumps * 4 * np.pi * scene.lump_sd**2 / scene.signal.size
+    if basis.tiles > FEW_TILES and crowding < CROWDED:
+        return None
     signal = scene.signal / sd
     weights, inside = tiled(np.ones_like(part := basis.project(signal))), tiled(part[None])
 

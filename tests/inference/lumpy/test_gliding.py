@@ -24,7 +24,11 @@ def tuned(task, system, y, channels=None):
     ("settings", "count", "tiles"),
     [
         ({}, 0, (1, 1)),
-        ({"size": (40, 100), "width": 4, "noise": GaussianNoise(sd=1), "offset": 1}, 0, (2, 3)),
+        (
+            {"size": (40, 100), "lumps": 8, "width": 4, "noise": GaussianNoise(sd=1), "offset": 1},
+            0,
+            (2, 3),
+        ),
         ({"size": (30, 44)}, 25, (1, 1)),
     ],
     ids=["paper", "clear and oblong", "channels"],
@@ -118,7 +122,8 @@ def test_it_agrees_with_the_chain_that_moves_one_lump_at_a_time(settings):
 
 
 def test_what_cannot_glide_moves_one_lump_at_a_time():
-    assert not LumpyChains(*lumpy_task(size=128, width=1)).glider
+    assert not LumpyChains(*lumpy_task(size=128, width=1, lumps=200)).glider
+    assert not LumpyChains(*lumpy_task(width=2)).glider
     assert not LumpyChains(*lumpy_task(noise=GaussianNoise(sd=0.01))).glider
     assert not LumpyChains(*lumpy_task(noise=PoissonNoise())).glider
     task, system = lumpy_task(size=16)
