@@ -15,6 +15,7 @@ from idealobs.inference.lumpy.signal_moves import Search
 TARGET_ACCEPTANCE = 0.7
 SETTLING_SWEEPS = 10  # without births and deaths, in which the first lumps find their places
 WARM_UP = ((15, 1.0), (20, 0.3), (25, 0.1), (30, 0.04))  # sweeps, and the balances' gain
+LONG_LADDER = 12  # rungs, from which the right count needs twice the warm-up to reach the coldest
 OTHER_COUNTS = (0, 1, -1, 2)  # by which the replicas' first counts differ from the guess, in turn
 LEAPS = 2  # the most in a glide, on all but the coldest rung
 SWEEPS_AT_ONCE = 200
@@ -93,6 +94,7 @@ class Glider:
     def warm_up(self, effort: int = 1) -> None:
         if not self.sweeps:
             self.run(SETTLING_SWEEPS, gain=1.0, jumps=0)
+        effort *= 1 + (len(self.ladder.beta) >= LONG_LADDER)
         for sweeps, gain in WARM_UP:
             self.tune(sweeps * effort, gain)
 
