@@ -196,7 +196,7 @@ def evidence_tree(
     evidence: Mapping[str, np.ndarray], history: xr.Dataset | None = None
 ) -> xr.DataTree:
     columns = {name: ("case", values) for name, values in evidence.items()}
-    groups = {"evidence": xr.Dataset(columns, {"case": range(len(evidence[LOG_RATIO]))})}
+    groups = {"evidence": xr.Dataset(columns, {"case": np.arange(len(evidence[LOG_RATIO]))})}
     return xr.DataTree.from_dict(groups if history is None else groups | {"history": history})
 
 

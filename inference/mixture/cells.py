@@ -15,9 +15,9 @@ from idealobs.inference.mixture.layout import Layout
 from idealobs.inference.mixture.node_values import TOP_LEVEL, NodeSolver, NodeValues
 from idealobs.inference.mixture.patch import Patch, doubt
 
-WORTH_A_CELL = 1 / 8  # simulated cases over the tolerance, for each node that a new cell needs
+WORTH_A_CELL = 1 / 12  # simulated cases over the tolerance, for each node that a new cell needs
 LAPLACE_SHARE = 0.1  # of the tolerance, for one component's bare Laplace fit
-RULE_SHARE = 0.6  # of the tolerance, for all the integrals over objects
+RULE_SHARE = 0.85  # of the tolerance, for interpolation and all the integrals over objects
 STALLS, PROGRESS = 4, 0.7  # an error that so many halvings fail to cut by this factor is noise
 NEGLIGIBLE = -14.0  # a component with a lower log share throughout a cell is left out of it
 
@@ -114,13 +114,13 @@ class _Draft:
         self.patch = Patch(self.solved, self.laws, self.polynomials, self.unseen, self.error)
         shares, unseen = self.patch.shares(self.cell.places(self.simulated))
         self.blame = doubt(self.patch.gaps) * shares.T * (unseen < self.tolerance)[:, None]
-        hopeful = (self.blame.sum(1) < self.tolerance) & (unseen < self.tolerance)
+        hopeful = (spent := (self.blame.sum(1) + unseen + self.error) / self.tolerance) < 1
         level, error = (
             np.concatenate([getattr(v, k) for v in self.solved]) for k in ("level", "error")
         )
-        parts = shares[:, hopeful & (self.error < self.tolerance)] * error.clip(max=1)[:, None]
-        parts /= self.tolerance
-        carrying = (parts.sum(0) > RULE_SHARE) & (parts > parts.max(0) / 4)
+        parts = shares[:, hopeful] * error.clip(max=1)[:, None] / self.tolerance
+        room = np.maximum(RULE_SHARE - spent[hopeful], LAPLACE_SHARE)
+        carrying = (parts.sum(0) > room) & (parts > parts.max(0) / 4)
         carrying |= (parts > LAPLACE_SHARE) & (level == 0)[:, None]
         return np.split(carrying.any(1) & (level < TOP_LEVEL), [len(self.solved[0].level)])
 
