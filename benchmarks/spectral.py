@@ -136,7 +136,7 @@ def other_work() -> None:
     header("library call, generated torsos, 20,000 cases", "µs a case")
     for name, (own, imager) in problems.items():
         y = simulate(own, imager, CASES).y
-        ideal_observer(own, imager.changed(), y[::20])  # a copy compiles, and keeps its table
+        ideal_observer(own, imager.changed(), y[::20])  # compiles, but only for a copy's table
         time = once(partial(ideal_observer, own, imager, y))[0]
         row(f"`ideal_observer`, {name}", f"{1e6 * time / len(y):.1f}")
     cases, seeds = simulate(task, system, CASES), count(1)  # a seed's objects are remembered

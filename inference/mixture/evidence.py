@@ -57,6 +57,7 @@ MAX_EFFORT = 40
 SHORTCUT_SHARE = 0.02  # of the tolerance
 NEAR_FOLD = -40.0  # with more log mass beyond one, solutions lie where no shortcut was fitted
 TERMS_AT_ONCE = 20_000
+MAX_CHARTED = 64  # components
 ATLASES = 4  # are kept, one for each tolerance
 
 
@@ -116,7 +117,7 @@ class ComponentLaplace(Engine):
             raise ValueError("per-component Laplace needs a linear or spectral system")
         self.ceiling = monotone.ceiling
         self.broad, self.priors = envelope(self.populations), [*map(Prior.of, self.populations)]
-        self.measurer = _measurer(self.task, self.system)
+        self.measurer = Measurer(self.task, self.system)
         signals = self.measurer.mean_and_sd
         with one_blas_thread():
             self.folds = [Folds(signals, parts, self.broad) for parts in self.populations]
@@ -129,6 +130,7 @@ class ComponentLaplace(Engine):
         self.charted = (
             self.interpolates
             and self.system.shape[0] in BOXES
+            and all(len(p.means) <= MAX_CHARTED for p in self.populations)
             and not (task.goal or self.system.structure(LinearGaussian))
             and all(np.isfinite(p.amplitude.support).all() for p in self.populations if p.amplitude)
         )
@@ -190,9 +192,6 @@ class CaseByCase(ComponentLaplace):
 @for_same_objects
 def _engine(kind: type[Engine], task: Task, system: System) -> Engine:
     return kind(task, system)
-
-
-_measurer = for_same_objects(Measurer)
 
 
 class _Cases:

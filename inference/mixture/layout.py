@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 from idealobs.models.measuring import Measurer
 from idealobs.models.objects.components import Components
+from idealobs.models.systems.poisson import MAX_COUNT
 
 SIMULATED = 2048  # cases of each class
 SLABS = 6
@@ -102,5 +103,7 @@ def simulated_layout(populations: list[Components], measurer: Measurer) -> Layou
         x[:, parts.bounded] = np.maximum(x[:, parts.bounded], parts.lower)
         u = rng.uniform(*parts.amplitude.support, (SIMULATED, 1)) if parts.amplitude else 0
         objects.append(x + u * parts.direction)
-    x = np.concatenate(objects)
-    return Layout(measurer(x, rng, slice(None)), measurer.mean_and_sd(x[::16])[1].min())
+    with np.errstate(all="ignore"):
+        mean, sd = measurer.mean_and_sd(x := np.concatenate(objects))
+    valid = (mean <= MAX_COUNT).all(1)  # a far tail of negative thicknesses has no valid data
+    return Layout(measurer(x[valid], rng, slice(None)), sd[valid].min(initial=np.inf))
