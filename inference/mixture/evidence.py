@@ -10,7 +10,7 @@ All this uses the system's quick likelihood (`shortcut`), and a case for which t
 enough is done again with the full one. What is still in doubt goes to the general engine.
 """
 
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from threading import Lock
 from typing import ClassVar
 
@@ -138,7 +138,7 @@ class ComponentLaplace(Engine):
 
     @classmethod
     def ready(cls, task: Task, system: System) -> Engine:
-        return _engine(cls, task, system)
+        return _engines(cls)(task, system)
 
     def solve(self, y: np.ndarray, tolerance: float, seed: int) -> Solution:
         def draws(some: range, asked: Request) -> Draws:
@@ -189,9 +189,7 @@ class CaseByCase(ComponentLaplace):
     interpolates = False
 
 
-@for_same_objects
-def _engine(kind: type[Engine], task: Task, system: System) -> Engine:
-    return kind(task, system)
+_engines = cache(for_same_objects)  # for each class
 
 
 class _Cases:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from random_studies import hostile_study
 
+from idealobs.inference.mixture.cells import CellSolver
 from idealobs.inference.mixture.chebyshev import polynomials
 from idealobs.inference.mixture.evidence import CaseByCase, ComponentLaplace
 from idealobs.models import simulate
@@ -52,6 +53,14 @@ def test_one_case_solves_only_the_cells_that_hold_it(dual_energy):
     atlas = engine.atlas(engine.tolerance)
     assert all(cell.holds(atlas.layout.locate(y)[1]) for cell, _ in atlas.patches)
     assert len({cell.slab for cell, _ in atlas.patches}) == 1
+
+
+def test_the_table_is_kept_between_calls(dual_energy, monkeypatch):
+    task, system = dual_energy.task, dual_energy.systems["80+140Sn"]
+    y = simulate(task, system, 5).y
+    first = observe("ideal", task, system, y)
+    monkeypatch.delattr(CellSolver, "__call__")
+    np.testing.assert_array_equal(observe("ideal", task, system, y)["log_lr"], first["log_lr"])
 
 
 def test_the_observer_can_solve_case_by_case(dual_energy):
