@@ -22,10 +22,10 @@ from idealobs.observers import Learned, Simulation, compare, observe, roc
 from idealobs.observers.linear.stacks import Stacks
 from idealobs.studies import read_study, run_study, summarise
 
-SEED = 1502
+SEED = 1503
 LUMPS = m.Lumpy(size=64, mean_lumps=5, lump_width=7, lump_magnitude=1)
 BLUR = m.GaussianBlur(width=0.5, magnitude=40, noise=m.GaussianNoise(sd=20))
-NETWORK_SECONDS = 100, 300
+NETWORK_SECONDS = 50, 150
 
 
 def spot(width: float, magnitude: float, center: tuple[int, int] = (32, 32)) -> m.GaussianSignal:
@@ -46,6 +46,7 @@ OTHERS = {
         BLUR.changed(width=1.5),
         2000,
     ),
+    "Twenty lumps": (LUMPS.changed(mean_lumps=20), spot(3, 0.2), BLUR, 500),
     "Three wide lumps, 48 × 48, less noise": (
         LUMPS.changed(size=48, mean_lumps=3, lump_width=9),
         spot(4, 0.08, (24, 24)),

@@ -10,10 +10,11 @@ import numpy as np
 from idealobs.observers.learned import denoiser
 from idealobs.observers.learned.backgrounds import Backgrounds, weighted_error
 from idealobs.observers.learned.denoiser import Size
+from idealobs.observers.learned.grid import FEWEST_CELLS
 from idealobs.observers.learned.path_integral import PathIntegral, inputs
 
-WORK = 0.8e12  # floating-point operations of training, for each unit of effort
-SEARCH = 2.5  # times as much for many signals, where the largest of many errors counts
+WORK = 1.05e12  # floating-point operations of training, for each unit of effort
+SEARCH = 3.5  # times as much for many signals, where the largest of many errors counts
 STEPS_AT_ONCE = 25
 STAGES, PATIENCE = 12, 3
 CHECK_CELLS, CURVATURE_CASES = 2**18, 2048
@@ -26,7 +27,7 @@ type Watch = Callable[[int, PathIntegral], object]
 
 
 class Recipe(NamedTuple):
-    """A network, the cells of one step, and shares of the usual learning rate and work."""
+    """A network, the most cells of one step, and shares of the usual learning rate and work."""
 
     size: Size
     batch_cells: int
@@ -36,7 +37,7 @@ class Recipe(NamedTuple):
 
 SMALL, USUAL = Recipe(Size(16, 2), 2048), Recipe(Size(32, 4), 4096)
 LARGE, LARGEST = Recipe(Size(48, 6), 6144), Recipe(Size(64, 8), 8192)
-GENTLE = Recipe(Size(16, 3), 16_384, pace=0.4, work=0.4)
+GENTLE = Recipe(Size(16, 3), 16_384, pace=0.4, work=0.3)
 
 
 class Attempt(NamedTuple):
@@ -101,7 +102,7 @@ class Lessons:
 
     def _attempt(self, recipe: Recipe, effort: float, watch: Watch) -> Attempt:
         cells, size = self.emphasis.size, recipe.size
-        batch = 2 * max(recipe.batch_cells // cells // 2, 1)
+        batch = 2 * max(recipe.batch_cells // max(cells, FEWEST_CELLS**2) // 2, 1)
         work = WORK * recipe.work * effort * (SEARCH if len(self.linear.signals) > 1 else 1)
         steps = work / (6 * size.products() * cells * batch)
         calls = max(round(steps / STAGES / STEPS_AT_ONCE), 1)

@@ -23,7 +23,7 @@ from idealobs.observers.statistics.roc import roc
 
 CURVE_CELLS, FEWEST_WATCHED = 2**19, 256  # that a denoiser rates for each point of the curve
 FEW_VALUES = 256  # a case with fewer is cheap, so the classifier gets more of them
-THOROUGH = 3  # the effort from which each node of the integral is seen in two views
+THOROUGH = 1  # the effort from which each node of the integral is seen in two views
 
 
 def learn_from_model(source: Simulation, effort: float) -> Trained:

@@ -13,6 +13,8 @@ from scipy import fft, ndimage
 
 KEPT = 0.985  # of the prewhitened signal's energy, by the cells' size and again by the window
 FEWEST_CELLS, MOST_CELLS = 16, 48  # along a side of the window
+COARSEST = 10  # cells along a side of a whole image, where everything in it is broad
+SHOWING = 1.2  # times the noise's power, from which a mode shows the background
 MARGIN = 3  # cells around the signal
 SURROUNDINGS = 64  # cells along a side, from which windows may be cut for training
 BASIS_VALUES = 2**22
@@ -71,26 +73,30 @@ def grid_for(
     white = fft.dctn(spots, axes=(1, 2), norm="ortho") / np.sqrt(power + 1e-9 * power.mean())
     energy = np.square(fft.idctn(white, axes=(1, 2), norm="ortho")).sum(0)
     share = _share_of_modes(np.square(white).sum(0))
-    rows, columns = (
-        _axis(energy.sum(1 - axis), share, SURROUNDINGS * (imaging is None)) for axis in (0, 1)
-    )
+    showing = np.log(np.maximum(power / SHOWING, 1)) + 1e-12
+    detail, reach = (1.0, 0) if imaging else (_share_of_modes(showing), SURROUNDINGS)
+    rows, columns = (_axis(energy.sum(1 - axis), share, detail, reach) for axis in (0, 1))
     grid = Grid(weights, rows[0], columns[0], (rows[1], columns[1], rows[2], columns[2]))
     return grid if imaging is None else grid._replace(whitening=_whitening(grid, sd, imaging))
 
 
 def _share_of_modes(energy: np.ndarray) -> float:
-    """Along each axis, that holds enough of the signal."""
+    """Along each axis, that holds enough of the energy."""
     shares = np.maximum.outer(*((np.arange(side) + 1) / side for side in energy.shape)).ravel()
     order = shares.argsort()
     return shares[order][np.searchsorted(energy.ravel()[order].cumsum(), KEPT * energy.sum())]
 
 
-def _axis(energy: np.ndarray, share: float, reach: int) -> tuple[np.ndarray, int, int]:
-    """The resampling of one axis, and the start and length of the window in it."""
+def _axis(
+    energy: np.ndarray, share: float, detail: float, reach: int
+) -> tuple[np.ndarray, int, int]:
+    """The resampling of one axis, and the start and length of the window in it. The signal fills
+    a `share` of the modes, and the backgrounds' `detail` another."""
     pixels, tail = len(energy), (1 - KEPT) / 4
     first, last = np.searchsorted(energy.cumsum() / energy.sum(), [tail, 1 - tail]) / pixels
     spanned = last - first + 1 / pixels
-    cells = min(max(2 * np.ceil(share * pixels / 2), FEWEST_CELLS), pixels)
+    fewest = np.clip(detail * pixels, COARSEST, FEWEST_CELLS)
+    cells = min(2 * np.ceil(max(share * pixels, fewest) / 2), pixels)
     cells = int(min(cells, (MOST_CELLS - 2 * MARGIN) / spanned))
     length = int(min(max(2 * np.ceil(spanned * cells / 2 + MARGIN), FEWEST_CELLS), cells))
     middle = (first + spanned / 2) * cells
