@@ -14,7 +14,8 @@ FRESH = 2027  # a seed that no setting was chosen on
 
 def whole_commands(scratch: Path) -> None:
     score = ("score", FOLDER / "park.toml", FOLDER / "park.npy")
-    commands(scratch, {"`score`, 100 images, first ever": score, "`score`, 100 images": score})
+    jobs = {"`score`, 100 images, first ever": score, "`score`, 100 images": score}
+    commands("command on lumpy images", scratch, jobs)
 
 
 def reference_studies(baseline: float) -> None:

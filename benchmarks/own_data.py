@@ -88,5 +88,5 @@ elif __name__ == "__main__":
             "`run` on 3 patients' DICOM, first ever": ("run", at("ct3.toml"), "--out", at("a")),
             "`run` on 100 patients' DICOM": ("run", at("ct100.toml"), "--out", at("b")),
         }
-        commands(Path(name), jobs)
+        commands("command on your own data", Path(name), jobs)
     library()

@@ -52,8 +52,8 @@ def command(*words: object, cache: Path) -> tuple[float, float]:
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
-def commands(scratch: Path, jobs: dict[str, tuple[object, ...]]) -> None:
-    header("command", "seconds", "peak MB")
+def commands(title: str, scratch: Path, jobs: dict[str, tuple[object, ...]]) -> None:
+    header(title, "seconds", "peak MB")
     for label, words in jobs.items():
         elapsed, memory = command(*words, cache=scratch)
         row(label, f"{elapsed:.1f}", f"{memory:.0f}")
