@@ -9,13 +9,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from idealobs.inference.mixture.chebyshev import Polynomials, polynomials
 from idealobs.inference.mixture.layout import Layout
 from idealobs.inference.mixture.node_values import TOP_LEVEL, NodeSolver, NodeValues
 from idealobs.inference.mixture.patch import Patch, doubt
 
-WORTH_A_CELL = 1 / 12  # simulated cases over the tolerance, for each node that a new cell needs
+# A simulated case stands for about 50 real ones. Solving those singly costs as much as this many
+# nodes of a new cell, if the first pass suffices for them and if it does not.
+EASY_CASE, HARD_CASE = 3, 15
 LAPLACE_SHARE = 0.1  # of the tolerance, for one component's bare Laplace fit
 RULE_SHARE = 0.85  # of the tolerance, for interpolation and all the integrals over objects
 STALLS, PROGRESS = 4, 0.7  # an error that so many halvings fail to cut by this factor is noise
@@ -60,14 +63,15 @@ class Cell:
 class CellSolver:
     """Each hypothesis has one of the `solvers`, and the functions take measurements in rows.
 
-    `peaks` gives objects that start the fits. `unseen` bounds each hypothesis's log evidence beyond
-    a fold, and `mismatch(objects, y)` is the error of the solvers' likelihood.
+    `first_pass` gives its own errors, and objects that start the fits. `unseen` bounds each
+    hypothesis's log evidence beyond a fold, and `mismatch(objects, y)` is the error of the
+    solvers' likelihood.
     """
 
     layout: Layout
     tolerance: float
     solvers: list[NodeSolver]
-    peaks: Callable[[np.ndarray], np.ndarray]
+    first_pass: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
     unseen: Callable[[np.ndarray], np.ndarray]
     mismatch: Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -75,7 +79,11 @@ class CellSolver:
         """Each cell's patch, and the halves that are to have their own."""
         nodes = polynomials(self.layout.size).nodes
         y = np.array([self.layout.measurements(c.slab, c.positions(nodes).T) for c in cells])
-        starts = self.peaks(rows := np.concatenate(y)).reshape(*y.shape[:2], -1)
+        errors, starts = self.first_pass(rows := np.concatenate(y))
+        easy, starts = (
+            errors.reshape(len(y), -1) <= self.tolerance,
+            starts.reshape(*y.shape[:2], -1),
+        )
         solved = [
             solver.fit([cell.components[k] for cell in cells], y, starts)
             for k, solver in enumerate(self.solvers)
@@ -94,7 +102,7 @@ class CellSolver:
             for k, solver in enumerate(self.solvers):
                 solver.climb([draft.solved[k] for draft in unsettled], [own[k] for own in rough])
             unsettled = [d for d, own in zip(unsettled, rough, strict=True) if any(map(any, own))]
-        return [(draft.patch, draft.halves()) for draft in drafts]
+        return [(draft.patch, draft.halves(own)) for draft, own in zip(drafts, easy, strict=True)]
 
 
 class _Draft:
@@ -124,13 +132,16 @@ class _Draft:
         carrying |= (parts > LAPLACE_SHARE) & (level == 0)[:, None]
         return np.split(carrying.any(1) & (level < TOP_LEVEL), [len(self.solved[0].level)])
 
-    def halves(self) -> list[Cell]:
-        """Those in which interpolation fails enough simulated cases."""
-        cell, enough = self.cell, WORTH_A_CELL * self.polynomials.nodes.shape[1]
+    def halves(self, easy: np.ndarray) -> list[Cell]:
+        """Those in which the cases that interpolation fails would cost more than a cell does.
+        `easy` marks the nodes at which the first pass suffices."""
+        cell, nodes = self.cell, self.polynomials.nodes
         failed, wide = self.blame.sum(1) > self.tolerance / 3, cell.high - cell.low > 1
-        if failed.sum() >= enough:
+        if failed.any():
             failed &= self.patch(cell.places(self.simulated))[2] > self.tolerance
-        if failed.sum() < enough or not wide.any():
+        nearest = cdist(cell.places(self.simulated[:, failed]).T, nodes.T).argmin(1)
+        costs = np.where(easy[nearest], EASY_CASE, HARD_CASE)
+        if costs.sum() < len(easy) or not wide.any():
             return []
         worst = np.minimum(self.blame[failed], 1).sum(0).argmax()
         values = np.nan_to_num([*self.solved[0].values, *self.solved[1].values][worst], neginf=0)
@@ -139,7 +150,7 @@ class _Draft:
         if (stalls := cell.stalls + (not gap < PROGRESS * cell.gap)) >= STALLS:
             return []
         for half in cell.halves(int(axis)):
-            if half.holds(self.simulated[:, failed]).sum() >= enough:
+            if costs[half.holds(self.simulated[:, failed])].sum() >= len(easy):
                 grid = cell.places(half.positions(self.polynomials.survey))
                 kept = [
                     v.components[_mattering(v.values, self.polynomials, grid)] for v in self.solved

@@ -16,14 +16,12 @@ from typing import ClassVar
 
 import numpy as np
 import xarray as xr
-from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from idealobs.inference._jax.batches import map_batches
 from idealobs.inference._jax.compile import log_likelihood
 from idealobs.inference.engine import (
-    CHAINS,
     Draws,
     Engine,
     Posterior,
@@ -34,13 +32,12 @@ from idealobs.inference.engine import (
 from idealobs.inference.importance.evidence import CorrectedLaplace
 from idealobs.inference.mixture.atlas import Atlas
 from idealobs.inference.mixture.cells import CellSolver
-from idealobs.inference.mixture.draws import draw_components
 from idealobs.inference.mixture.folds import Folds
 from idealobs.inference.mixture.layout import BOXES, Layout, simulated_layout
 from idealobs.inference.mixture.node_values import NodeSolver
 from idealobs.inference.mixture.prior import Prior
-from idealobs.inference.mixture.refinement import MAX_SLICED, Terms
 from idealobs.inference.mixture.shortcut import mismatch, shortcut
+from idealobs.inference.mixture.singly import SolvedSingly
 from idealobs.inference.mixture.taylor_pass import envelope, peaks, shared_fit
 from idealobs.models._core.recent import for_same_objects
 from idealobs.models._core.threads import one_blas_thread
@@ -53,10 +50,7 @@ from idealobs.models.task import Task
 
 TOLERANCE = 0.01
 MAX_VARIABLES = 8
-MAX_EFFORT = 40
-SHORTCUT_SHARE = 0.02  # of the tolerance
 NEAR_FOLD = -40.0  # with more log mass beyond one, solutions lie where no shortcut was fitted
-TERMS_AT_ONCE = 20_000
 MAX_CHARTED = 64  # components
 ATLASES = 4  # are kept, one for each tolerance
 
@@ -142,7 +136,7 @@ class ComponentLaplace(Engine):
 
     def solve(self, y: np.ndarray, tolerance: float, seed: int) -> Solution:
         def draws(some: range, asked: Request) -> Draws:
-            return _Cases(self, y[some], tolerance, seed).draws(asked)
+            return SolvedSingly(self, y[some], tolerance, seed).draws(asked)
 
         with one_blas_thread():
             found = self.atlas(tolerance)(y) if self.charted else np.full((3, len(y)), np.inf)
@@ -152,7 +146,7 @@ class ComponentLaplace(Engine):
             if self.charted:  # few counts recur
                 distinct, copies = np.unique(distinct, axis=0, return_inverse=True)
             with one_blas_thread():
-                cases = _Cases(self, distinct, tolerance, seed)
+                cases = SolvedSingly(self, distinct, tolerance, seed)
             found[:, rest] = np.c_[cases.log_z, cases.error][copies].T
             effort[rest], chances = cases.effort[copies], cases.chances
         evidence = evidence_columns(*found[:2], error=found[2], effort=effort, interpolated=known)
@@ -168,7 +162,7 @@ class ComponentLaplace(Engine):
             self._layout,
             tolerance,
             [NodeSolver(self.quick, parts) for parts in self.populations],
-            lambda y: map_batches(partial(shared_fit, self.quick, self.priors, self.broad), y)[2],
+            lambda y: map_batches(partial(shared_fit, self.quick, self.priors, self.broad), y)[1:3],
             lambda y: hidden + self.ceiling(y)[:, None],
             partial(mismatch, self.full, self.quick),
         )
@@ -192,70 +186,6 @@ class CaseByCase(ComponentLaplace):
 _engines = cache(for_same_objects)  # for each class
 
 
-class _Cases:
-    """Making one finds each case's two log evidences, `log_z`, and the `error` of their ratio."""
-
-    def __init__(
-        self, engine: ComponentLaplace, y: np.ndarray, tolerance: float, seed: int
-    ) -> None:
-        self.engine, self.y, self.ceiling = engine, y, engine.ceiling(y)
-        allowance, full, quick = SHORTCUT_SHARE * tolerance, engine.full, engine.quick
-        self.tolerance, self.effort = tolerance - allowance, np.zeros(len(y), np.int8)
-        self.chances = engine.line and np.empty((len(y), len(engine.line.grid)))
-        first_pass = partial(shared_fit, quick, engine.priors, engine.broad)
-        self.log_z, self.error, self.centre, self.places = map_batches(first_pass, y)
-        unseen = engine.hidden + self.ceiling[:, None] - self.log_z
-        self.error += np.exp(np.minimum(unseen, 0)).sum(1)
-
-        self._fit_separately(quick, ~(self.error <= self.tolerance) | bool(engine.line))
-        if quick is not full:
-            self.error += (gap := mismatch(full, quick, self.places, y))
-            if (strayed := ~(np.isfinite(self.error) & (gap <= allowance))).any():
-                self.centre[strayed] = map_batches(partial(peaks, full, engine.broad), y[strayed])
-                self._fit_separately(full, strayed)
-        if engine.populations[0].free > MAX_SLICED and (self.error > tolerance).any():
-            self._sample(np.flatnonzero(self.error > tolerance), tolerance, seed)
-
-    def draws(self, asked: Request) -> Draws:
-        cases = range(len(self.y))
-        terms = self._terms(self.engine.full, asked.hypothesis, np.array(cases))
-        _refine([terms], self.tolerance)
-        x = np.empty((CHAINS, asked.length, len(cases), len(terms.order)))
-        if (simple := terms.one_mode).any():
-            x[:, :, simple] = draw_components(
-                terms, np.flatnonzero(simple), asked.length, asked.seed
-            )
-        if not simple.all():
-            x[:, :, ~simple] = self.engine.general.draws(self.y[cases][~simple], asked)["x"]
-        return {"x": x}
-
-    def _terms(self, likelihood: Partial, hypothesis: int, some: np.ndarray) -> Terms:
-        parts, folds = self.engine.populations[hypothesis], self.engine.folds[hypothesis]
-        cases = self.y[some], self.centre[some], self.ceiling[some]
-        return Terms(likelihood, parts, *cases, folds.hidden)
-
-    def _fit_separately(self, likelihood: Partial, marked: np.ndarray) -> None:
-        hard, line = np.flatnonzero(marked), self.engine.line
-        step = max(1, TERMS_AT_ONCE // max(len(parts.means) for parts in self.engine.populations))
-        for start in range(0, len(hard), step):
-            some = hard[start : start + step]
-            both = [self._terms(likelihood, hypothesis, some) for hypothesis in (0, 1)]
-            self.error[some], self.effort[some] = _refine(both, self.tolerance)
-            self.log_z[some] = np.stack([terms.log_evidence() for terms in both], 1)
-            self.places[some] = np.stack([terms.modes() for terms in both], 1)
-            if line and self.chances is not None:
-                self.chances[some] = line.binned(*both[1].amplitude_posterior(), len(some))
-
-    def _sample(self, some: np.ndarray, tolerance: float, seed: int) -> None:
-        log_z, error, _, chances = self.engine.general.evidences(self.y[some], tolerance, seed)
-        better = error < self.error[some]
-        some = some[better]
-        self.log_z[some], self.error[some] = log_z[better], error[better]
-        self.effort[some] = MAX_EFFORT
-        if self.chances is not None and chances is not None:
-            self.chances[some] = chances[better]
-
-
 def _populations(task: Task) -> list[Components]:
     h0, h1 = (population.structure(Components) for population in task.populations)
     if task.goal and (shifted := task.h1.structure(AlongLine)):
@@ -265,15 +195,3 @@ def _populations(task: Task) -> list[Components]:
             f"per-component Laplace needs normal components in at most {MAX_VARIABLES} variables"
         )
     return [h0, h1]
-
-
-def _refine(hypotheses: list[Terms], tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each case's error once it is within the tolerance or can fall no further, and its effort."""
-    effort = np.ones(len(hypotheses[0].y), np.int8)
-    while True:
-        error = np.sum([terms.error() for terms in hypotheses], 0)
-        over = (error > tolerance) & (effort < MAX_EFFORT)
-        changed = np.any([terms.improve(over, tolerance / 2) for terms in hypotheses], 0)
-        if not changed.any():
-            return error, effort
-        effort += changed

@@ -92,13 +92,14 @@ def _terms(solved: NodeValues, law: Amplitude | None) -> tuple[np.ndarray, ...]:
     steepest = 2 * REACH * np.sqrt(bend) + 1  # at an end, of a term that is not too faint
     sizes = (2.5 + np.sqrt(4 * np.minimum(slope, steepest) + 20 * bend)).clip(max=MAX_AMPLITUDES)
     sizes = sizes.astype(int)
-    bases, log_weights = (table[sizes, : sizes.max()] for table in _gauss_rules(law))
+    rules = _gauss_rules(law)  # type: ignore[arg-type]
+    bases, log_weights = (table[sizes, : sizes.max()] for table in rules)
     terms = (bases @ in_u + log_weights)[log_weights[..., 0] > -np.inf]
     # Each rule is tried against a finer one, on the whole range of slopes that its term can have.
     trial, limit = in_u.copy(), (steepest + 4 * bend)[:, None]
     ends = np.clip(np.c_[in_u[:, 1].min(1), in_u[:, 1].max(1)], -limit, limit)
-    trial[:, 1] = np.linspace(*ends.T, in_u.shape[2], axis=1)
-    finer = (table[sizes + 3, : sizes.max() + 3] for table in _gauss_rules(law))
+    trial[:, 1] = np.linspace(ends[:, 0], ends[:, 1], in_u.shape[2], axis=1)
+    finer = (table[sizes + 3, : sizes.max() + 3] for table in rules)
     used, better = bases @ trial + log_weights, next(finer) @ trial + next(finer)
     top = better.max(1, keepdims=True)
     miss = abs(np.log(np.exp(used - top).sum(1) / np.exp(better - top).sum(1))).max(1)
