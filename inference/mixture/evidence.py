@@ -135,8 +135,11 @@ class ComponentLaplace(Engine):
         return _engines(cls)(task, system)
 
     def solve(self, y: np.ndarray, tolerance: float, seed: int) -> Solution:
+        def singly(some: np.ndarray) -> SolvedSingly:
+            return SolvedSingly(self, some, tolerance, seed)  # type: ignore[arg-type]
+
         def draws(some: range, asked: Request) -> Draws:
-            return SolvedSingly(self, y[some], tolerance, seed).draws(asked)
+            return singly(y[some]).draws(asked)
 
         with one_blas_thread():
             found = self.atlas(tolerance)(y) if self.charted else np.full((3, len(y)), np.inf)
@@ -146,7 +149,7 @@ class ComponentLaplace(Engine):
             if self.charted:  # few counts recur
                 distinct, copies = np.unique(distinct, axis=0, return_inverse=True)
             with one_blas_thread():
-                cases = SolvedSingly(self, distinct, tolerance, seed)
+                cases = singly(distinct)
             found[:, rest] = np.c_[cases.log_z, cases.error][copies].T
             effort[rest], chances = cases.effort[copies], cases.chances
         evidence = evidence_columns(*found[:2], error=found[2], effort=effort, interpolated=known)
