@@ -60,7 +60,12 @@ def second_order(function: Callable[..., Array]) -> Callable[..., tuple[Array, .
     """As `taylor` of order 2, but in reverse mode for many variables, and with data in rows."""
 
     def expand(x: Array, *data: Array) -> tuple[Array, ...]:
-        return *jax.value_and_grad(function)(x, *data), jax.hessian(function)(x, *data)
+        def slope(x: Array) -> tuple[Array, tuple[Array, Array]]:
+            value, gradient = jax.value_and_grad(function)(x, *data)
+            return gradient, (value, gradient)
+
+        hessian, lower = jax.jacfwd(slope, has_aux=True)(x)
+        return *lower, hessian
 
     return lambda x, *data: jax.vmap(expand, (-1, *[0] * len(data)), -1)(x, *data)
 

@@ -11,9 +11,9 @@ from jax.tree_util import Partial
 from scipy.special import softmax
 
 from idealobs.inference._jax.batches import map_batches
-from idealobs.inference._jax.newton import maximise, second_order
+from idealobs.inference.importance.climbs import climbs
 from idealobs.inference.importance.joint import Joint
-from idealobs.inference.importance.starts import STARTS, Round, Rounds
+from idealobs.inference.importance.starts import STARTS, Rounds
 from idealobs.inference.importance.student_mixture import Proposal
 from idealobs.models._core.random_streams import stream
 
@@ -22,7 +22,6 @@ SAME_MODE = 4.0  # the squared distance, in SDs, within which two peaks are one
 SAME_VOLUME = 1.5  # and the gap in the log of their volumes
 NEGLIGIBLE = 1e-6  # of the evidence
 NOTABLE = 1e-4
-STEPS = (16, 30)
 ELBO_DRAWS = 64
 ELBO_STEPS = 150
 
@@ -40,11 +39,10 @@ class Modes(NamedTuple):
 def find_modes(joint: Joint, rounds: Rounds, y: np.ndarray) -> list[Modes]:
     """After the rounds that all get, a case goes on to another for as long as the last one showed
     it a new mode, or it has had too few starts for the modes that it has."""
-    size = max(1, 16 // max(1, joint.pool.shape[1] // 8) ** 2)
     modes, parts = ([_Census() for _ in y] for _ in range(2))
     open_cases = np.arange(len(y))
     for number, starts in enumerate(rounds, 1):
-        fits, peaks = map_batches(partial(_peaks, joint.compiled, starts), y[open_cases], size=size)
+        fits, peaks = climbs(joint, starts, y[open_cases])
         if joint.parts and starts.part[0] >= 0:
             log_peaks = np.log(joint.parts.weights / np.linalg.det(joint.parts.roots))[starts.part]
             for case, z, log_mass, roots in zip(open_cases, *fits, strict=True):
@@ -111,46 +109,6 @@ class _Census:
         kept = softmax(self.log_mass) > NEGLIGIBLE
         parts = (np.array(part)[kept] for part in (self.log_mass, self.z, self.roots))
         return Proposal.weighted(*parts).levelled(power)
-
-
-@jax.jit
-def _peaks(compiled: Partial, starts: Round, y: Array) -> list[tuple[Array, Array, Array]]:
-    """For the tethered climb and then the free one, along (case, start): the peak, its Laplace log
-    mass or −∞, and its covariance's root."""
-
-    def height(z: Array, y: Array, share: Array, centre: Array, precision: Array) -> Array:
-        log_prior, log_likelihood = compiled(z, y)
-        tether = (z - centre) @ precision @ (z - centre) / 2
-        return log_likelihood + jnp.where(share > 0, log_prior, 0) - tether
-
-    at_candidates = jax.vmap(jax.vmap(height, (0, *[None] * 4)), (0, None, 0, 0, 0))
-    tethers = starts.centres, starts.precisions * (starts.part >= 0)[:, None, None]
-    heights = jax.vmap(lambda y: at_candidates(starts.candidates, y, starts.prior_share, *tethers))(
-        y
-    )
-    best = jnp.nan_to_num(heights, nan=-jnp.inf).argmax(-1)
-    # Plain draws too, since the best ones favour the same modes.
-    best = jnp.where((jnp.arange(STARTS) % 2 == 0) & (starts.prior_share > 0), 0, best)
-    z = starts.candidates[jnp.arange(STARTS), best]
-    centres = jnp.where((starts.part >= 0)[:, None], starts.centres, z).reshape(-1, z.shape[-1])
-    repeated = jnp.repeat(y, STARTS, 0)
-    shares, precisions = (
-        jnp.concatenate([part] * len(y)) for part in (starts.prior_share, starts.precisions)
-    )
-
-    def climb(z: Array, stage: tuple[Array, Any]) -> tuple[Array, Any]:
-        free, steps = stage
-        rest = repeated, jnp.maximum(shares, free), centres, (1 - free) * precisions
-        peak = maximise(lambda z: second_order(height)(z, *rest), z, 0.03, steps)
-        roots = jnp.linalg.cholesky(jnp.moveaxis(peak.covariance, -1, 0))
-        log_mass = peak.value - jnp.log(peak.pivots).sum(0) / 2
-        good = peak.converged & jnp.isfinite(log_mass) & jnp.isfinite(roots).all((1, 2))
-        return peak.x, (peak.x.T, jnp.where(good, log_mass, -jnp.inf), roots)
-
-    both = jax.lax.scan(climb, z.reshape(centres.shape).T, (jnp.arange(2.0), jnp.array(STEPS)))[1]
-    return [
-        tuple(part[k].reshape(len(y), STARTS, *part.shape[2:]) for part in both) for k in (0, 1)
-    ]
 
 
 def variational_fits(compiled: Partial, modes: list[Modes], y: np.ndarray) -> list[Modes]:

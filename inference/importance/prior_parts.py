@@ -45,7 +45,7 @@ def gridded_parts(middle: np.ndarray, spread: np.ndarray, log_prior: LogPrior) -
     reach = np.arcsinh(GRID_REACH / 2)
     axis = 2 * np.sinh(np.linspace(-reach, reach, round(GRID_POINTS ** (1 / size))))
     z = middle + spread * np.stack(np.meshgrid(*[axis] * size, indexing="ij"), -1)
-    values = np.concatenate([log_prior(rows) for rows in np.split(z.reshape(-1, size), 16)])
+    values = np.concatenate([log_prior(rows) for rows in np.split(z.reshape(-1, size), 128)])
     values = np.nan_to_num(values, nan=-np.inf, neginf=-np.inf).reshape(z.shape[:-1])
     around = np.ones((3,) * size, bool)
     around[(1,) * size] = False
