@@ -1,7 +1,7 @@
 """Each case's posterior modes, by Newton's method from many starts, and normal fits to them."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
