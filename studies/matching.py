@@ -120,7 +120,7 @@ def _rater(study: Study, cases: int, purpose: str, on: Runner) -> Rate:
 
     def rate(system: System) -> np.ndarray:
         alone = study.changed(task=task, systems={"matched": system}, **settings)
-        return on.rate(alone, [("matched", "ideal")], purpose)["log_lr"].values.ravel()
+        return on.rate(alone.in_passing(), [("matched", "ideal")], purpose)["log_lr"].values.ravel()
 
     return rate
 

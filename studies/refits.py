@@ -37,6 +37,7 @@ def refit_aucs(watched: Sequence[Watched], on: Runner) -> xr.Dataset | None:
     fits, works = cache(lambda task: _fits(task, count)), []
     for study, rows, _ in watched:
         fixed = study.changed(systems=study.imaging, dose=None, cases=CASES, readers=1)
+        fixed = fixed.in_passing()
         pairs = tuple(study.pairs[row] for row in rows)
         works += [Work(fixed.changed(task=task), pairs, "refit") for task in fits(study.task)]
     found = {

@@ -196,7 +196,7 @@ class Search:
         alone = self.first.changed(
             systems={name: system.smoothed()}, dose=None, cases=cases, readers=1
         )
-        rated = on.rate(alone, [(name, "ideal")], "search")
+        rated = on.rate(alone.in_passing(), [(name, "ideal")], "search")
         ratings = (rated[k].values.ravel() for k in ("log_lr", "joint_rating") if k in rated)
         return _Trial(expected_auc(*ratings), study.tube_load(name))
 

@@ -46,6 +46,7 @@ MAX_READERS = 20
 MAX_SITES = 10_000
 MAX_IMAGES = 1_000_000
 USUAL_CASES = 10_000
+PASSING_CASES = 5000
 SETTINGS = ("cases", "auc_se", "readers", "seed", "observers", "tolerance")
 MAX_SCORES = 200_000_000  # log LRs held in memory, at 12 bytes each
 
@@ -207,6 +208,14 @@ class Study(Entry):
 
     def of_size(self, cases: int) -> Self:
         return self.changed(cases=cases, auc_se=None)
+
+    def in_passing(self) -> Self:
+        """For one of many systems or fits, each with too few cases to repay one ray's table."""
+        if self.cases > PASSING_CASES or not self.rays:
+            return self
+        direct = {name: own.sharing(one_ray="case-by-case") for name, own in self.chosen.items()}
+        changed = {name: own for name, own in direct.items() if own is not self.chosen[name]}
+        return self.changed(observer=self.observer | changed) if changed else self
 
     @cached_property
     def pairs(self) -> list[Pair]:

@@ -194,7 +194,8 @@ class Sweep:
             if isinstance(study, Study):
                 keys = [_identity(study, pair) for pair in study.pairs]
                 if rows := [row for row, key in enumerate(keys) if key not in firsts]:
-                    works.append((Work(study, tuple(study.pairs[k] for k in rows)), rows, point))
+                    pairs = tuple(study.pairs[k] for k in rows)
+                    works.append((Work(study.in_passing(), pairs), rows, point))
                 for row, key in enumerate(keys):
                     sources[row, point] = firsts.setdefault(key, (row, point))
         return works, sources

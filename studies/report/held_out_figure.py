@@ -53,8 +53,9 @@ def _samples(study: Study, findings: Findings) -> Iterator[Picture]:
         first = first[first[axis] == findings.results.to_dataset()[axis].values[index]]
     exact = first[first["observer"].isin(EXACT)].nlargest(MAX_PANELS, "auc")
     rows, cases = {}, int(np.clip(study.cases, *CASES))
+    observers = study.of_size(cases).in_passing().chosen
     for system, observer, auc, se in exact[["system", "observer", "auc", "auc_se"]].to_numpy():
-        real = held_out_auc(observer, study.source(system), folds, cases)
+        real = held_out_auc(observers[observer], study.source(system), folds, cases)
         rows[f"{short(system)} {observer}".strip()] = [(auc, 1.96 * se), _reach(real)]
     if not rows:
         return
