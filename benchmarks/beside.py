@@ -29,7 +29,7 @@ def run(source: str, out: str, cache: str, *words: str) -> tuple[float, float]:
 
 
 def sweep(auc_se: float | None) -> tuple[float, float, int]:
-    """The seconds, the largest standard error and the cases, with nothing compiled beforehand."""
+    """The seconds, the largest standard error and the cases, once the code is compiled."""
     from idealobs.studies import Sweep, read_study
 
     study = read_study("dual-energy")

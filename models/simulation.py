@@ -8,6 +8,7 @@ same noise quantiles, which makes comparisons paired.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from threading import RLock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ BLOCK_PIXELS = 2**20  # a block of images has fewer cases
 MAX_CASES = 20_000_000
 MAX_VALUES = 1_000_000_000  # that `simulate` returns at once
 PARTS = {"": "testing", "validation": "validation"}
+_DRAWING = RLock()  # simulators share their samplers, which hold their own work
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,10 @@ class Simulator:
         x, background, signal, *y = map(np.concatenate, zip(*blocks, strict=True))
         return Batch(x, background, signal, y)
 
+    def prepare(self, truth: int) -> None:
+        """Build that class's graph now, so that another thread may draw from it."""
+        _object_sampler(self._source, truth)
+
     def groups(self, truth: int, start: int, stop: int) -> np.ndarray:
         """For a finite task, a number that the cases of one object or patient share, or −1."""
         blocks = self._blocks(truth, start, stop)
@@ -121,7 +127,8 @@ def block_size(task: Task) -> int:
 
 
 def _block_of_objects(source: _Source, seed: int, purpose: str, truth: int, block: int) -> Any:
-    return _object_sampler(source, truth)(stream(seed, f"{purpose}objects", truth, block))
+    with _DRAWING:
+        return _object_sampler(source, truth)(stream(seed, f"{purpose}objects", truth, block))
 
 
 _remembered_objects = lru_cache(32)(_block_of_objects)

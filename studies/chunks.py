@@ -1,5 +1,7 @@
 """A study's ratings in chunks. A chunk depends on the study and its cases, and on nothing else."""
 
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -8,14 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from idealobs.models._core.parts import is_ours
-from idealobs.models.simulation import Simulator, object_values
+from idealobs.models._core.parts import has_own_code, is_ours
+from idealobs.models.simulation import Batch, Simulator, object_values
 from idealobs.models.task import Task
 from idealobs.observers.catalogue import choose_method
 from idealobs.studies.fingerprints import digest, unreadable_parts
 from idealobs.studies.study import Pair, Study
 
-CHUNK_CASES = 16_384
+CHUNK_CASES, LARGE_CHUNK_CASES = 16_384, 131_072
+FEWEST_LARGE_CHUNKS = 16  # in a class
 CHUNK_VALUES = 2**23  # of one system's measurements
 HELD_VALUES = 2**26  # of the measurements and templates of all the systems that are rated together
 HISTORY, LEARNING = "history ", "learning "
@@ -30,9 +33,9 @@ class Span(NamedTuple):
     stop: int
 
 
-def chunk_size(case_shape: tuple[int, ...]) -> int:
+def chunk_size(case_shape: tuple[int, ...], most: int = CHUNK_CASES) -> int:
     """A power of two, so that chunks line up with the blocks in which cases are drawn."""
-    return min(CHUNK_CASES, 2 ** max(0, int(np.log2(CHUNK_VALUES / prod(case_shape)))))
+    return min(most, 2 ** max(0, int(np.log2(CHUNK_VALUES / prod(case_shape)))))
 
 
 def fit_stands_in(task: Task) -> bool:
@@ -122,8 +125,10 @@ class Work:
         study = self.study
         shapes = [study.imaging[name].shape for name, _ in self.pairs if name]
         objects = study.task.h0.space.field_of_view or (), (object_values(study.task),)
-        sizes = map(chunk_size, [*shapes, *objects, self._candidates])
-        size = min(*sizes, *(method.cases_at_once or CHUNK_CASES for method in self.methods))
+        large = study.cases >= FEWEST_LARGE_CHUNKS * LARGE_CHUNK_CASES
+        most = LARGE_CHUNK_CASES if large else CHUNK_CASES
+        sizes = (chunk_size(shape, most) for shape in (*shapes, *objects, self._candidates))
+        size = min(*sizes, *(method.cases_at_once or most for method in self.methods))
         starts = range(0, study.cases, size)
         return [Span(truth, k, min(k + size, study.cases)) for truth in (0, 1) for k in starts]
 
@@ -139,14 +144,30 @@ class Rater:
             for name in names:
                 trained = work.trained.get((system, name))
                 ready[system, name] = study.prepared(name, source, system, trained)
+        self._drawing: dict[Span, Future[Batch]] = {}
         self.observers = [ready[pair] for pair in work.pairs]
         self.simulator = Simulator(
             study.task, list(study.imaging.values()), study.seed, work.purpose
         )
 
+    def in_turn(self, spans: list[Span]) -> Iterator[Chunk]:
+        """Where drawing rays costs as much as rating them, the next are drawn meanwhile. A user's
+        code need not be safe in threads."""
+        study = self.work.study
+        if len(spans) < 3 or not study.rays or study.task.finite or has_own_code(study):
+            yield from map(self, spans)
+            return
+        with ThreadPoolExecutor(1) as thread:
+            for k, span in enumerate(spans):
+                for soon in (own for own in spans[k : k + 2] if own not in self._drawing):
+                    self.simulator.prepare(soon.truth)
+                    self._drawing[soon] = thread.submit(self.simulator.draw, *soon)
+                yield self(span)
+
     def __call__(self, span: Span) -> Chunk:
         """Arrays of shape (result, reader, case). The first also has each chain's history."""
-        study, batch = self.work.study, self.simulator.draw(*span)
+        study, drawing = self.work.study, self._drawing.pop(span, None)
+        batch = drawing.result() if drawing else self.simulator.draw(*span)
         data, goal = (
             {"": batch.x, **dict(zip(study.imaging, batch.y, strict=True))},
             study.task.goal,

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from idealobs.models._core.parts import Memo, described, renewed
-from idealobs.studies.chunks import Chunk, Ratings, Span, Work
+from idealobs.studies.chunks import Chunk, Rater, Ratings, Span, Work
 from idealobs.studies.study import Pair, Study
 from idealobs.studies.training import train_all
 
@@ -102,12 +104,11 @@ def _checksum(path: Path, chunk: Chunk) -> str:
 
 
 def _here(jobs: list[Job]) -> Any:
-    current, rater = None, None
-    for work, span in jobs:
-        if rater is None or work is not current:
-            rater = None  # its memory is free before the next is prepared
-            current, rater = work, work.portable.rater()
-        yield (work, span), rater(span)
+    for work, own in groupby(jobs, itemgetter(0)):
+        rater, spans = work.portable.rater(), [span for _, span in own]
+        chunks = rater.in_turn(spans) if isinstance(rater, Rater) else map(rater, spans)
+        yield from zip(((work, span) for span in spans), chunks, strict=True)
+        del rater, chunks  # its memory is free before the next is prepared
 
 
 def runner(client: Any) -> Runner:

@@ -13,6 +13,7 @@ from joblib import cpu_count
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 _cores: ContextVar[int] = ContextVar("cores", default=0)
+_machine_cores = cache(cpu_count)  # which reads several files
 
 
 @contextmanager
@@ -44,7 +45,7 @@ def _pools() -> ThreadpoolController:
 
 def in_threads[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """A call from within one of the threads runs there alone."""
-    if (count := _cores.get() or cpu_count()) == 1:
+    if (count := _cores.get() or _machine_cores()) == 1:
         return list(map(work, items))
     with ThreadPoolExecutor(count, initializer=_cores.set, initargs=(1,)) as threads:
         return list(threads.map(work, items))

@@ -40,7 +40,7 @@ def for_form[Made](
 
 
 class DataFunction:
-    """(values, x) → the outputs, in NumPy. Any number of threads may call it at once."""
+    """(values, x) → the outputs, in NumPy. It holds its own work, so threads take turns."""
 
     def __init__(
         self, x: TensorVariable, outputs: list[TensorVariable], names: Sequence[str]
@@ -49,13 +49,8 @@ class DataFunction:
         fresh = {v: v.type() for v in shared if v.name in names}
         self.names, self._lock = [v.name for v in fresh], Lock()
         graph = clone_replace(outputs, fresh) if fresh else outputs
-        self._model = pytensor.function([x, *fresh.values()], graph, mode=NUMPY)
-        self._idle = [self._model]
+        self._function = pytensor.function([x, *fresh.values()], graph, mode=NUMPY)
 
     def __call__(self, values: Values, x: np.ndarray) -> list[np.ndarray]:
         with self._lock:
-            function = self._idle.pop() if self._idle else self._model.copy()
-        try:
-            return function(x, *(values[name] for name in self.names))
-        finally:
-            self._idle.append(function)
+            return self._function(x, *(values[name] for name in self.names))

@@ -1,7 +1,7 @@
 """ROC curves, and the AUC with DeLong's variance, in O(n log n). Ties count one half."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -9,8 +9,6 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr, ndtri
 
 from idealobs.observers.scores import labelled
-
-SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,16 +103,22 @@ def roc(ratings: ArrayLike | xr.Dataset, truth: ArrayLike, utility: ArrayLike | 
         worth = np.asarray(utility, float)[present][orders[1]]
         if not ((worth >= 0) & (worth <= 1)).all():
             raise ValueError("the utility of every H1 case must be from 0 to 1")
-    above, sides = _worth_from(len(ranked[1]), worth), SIDES
+    above, sides = _worth_from(len(ranked[1]), worth), _places(*ranked)
     placements = np.empty(len(ranked[0])), np.empty(len(ranked[1]))
-    placements[0][orders[0]] = (
-        sum(above[np.searchsorted(ranked[1], ranked[0], s)] for s in sides) / 2
-    )
-    below = sum(np.searchsorted(ranked[0], ranked[1], side) for side in sides) / (
-        2 * len(ranked[0])
-    )
+    placements[0][orders[0]] = sum(above[side] for side in sides) / 2
+    # An H0 case is below every H1 case from its place on.
+    arrivals = sum(np.bincount(side, minlength=len(above)) for side in sides)
+    below = np.cumsum(arrivals)[:-1] / (2 * len(ranked[0]))
     placements[1][orders[1]] = below if worth is None else below * worth
     return Roc(float(placements[1].mean()), standard_error(*placements), placements, ranked, worth)
+
+
+def _places(absent: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each H0 rating among the sorted H1 ratings: before any equal ones, and after them."""
+    after = (before := np.searchsorted(present, absent)).copy()
+    tied = present.take(before, mode="clip") == absent
+    after[tied] = np.searchsorted(present, absent[tied], "right")
+    return before, after
 
 
 def _worth_from(count: int, sorted_utility: np.ndarray | None) -> np.ndarray:

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from idealobs.studies import read_results
+from idealobs.studies import chunks, read_results, read_study, run_study
 from idealobs.studies.report import page
 
 CT_OBJECT = 'model = "ct-slice"\nfile = "{}"\nrays = 4000\nmixture_components = 4\n#'
@@ -186,3 +186,12 @@ def test_a_bad_study_gets_one_message_and_writes_nothing(cli, name, old, new, me
 def test_an_unknown_study_lists_the_built_in_ones(cli):
     for command in "run", "new":
         assert "dual-energy" in cli(command, "nothing").stderr
+
+
+def test_rays_drawn_ahead_in_larger_chunks_are_the_same_cases(monkeypatch):
+    study = read_study("dual-energy").changed(cases=4096)
+    whole = run_study(study)["log_lr"]
+    monkeypatch.setattr(chunks, "FEWEST_LARGE_CHUNKS", 2)
+    monkeypatch.setattr(chunks, "LARGE_CHUNK_CASES", 1024)
+    assert len(chunks.Work(study, tuple(study.pairs)).spans) == 8
+    np.testing.assert_array_equal(run_study(study)["log_lr"], whole)
