@@ -209,7 +209,8 @@ def test_more_points_compile_nothing_more():
     def count(event, duration, **details):
         compiled.append(event.endswith("backend_compile_duration"))
 
-    Sweep(file.study, {"tin_mm": [0, 0.1]}).run()
+    # With enough cases that a hard one needs the second pass, which compiles when first used.
+    Sweep(StudyFile("spectrum-design", cases=1024).study, {"tin_mm": [0, 0.1]}).run()
     jax.monitoring.register_event_duration_secs_listener(count)
     try:
         jax.jit(lambda x: x + 1)(np.zeros(3))
