@@ -92,8 +92,8 @@ def matches_to_best(study: Study, ratings: xr.Dataset, on: Runner) -> xr.Dataset
     if areas[best].basis != RATIOS or areas[best].reported.value > HIGHEST_AUC:
         return None
     slow = choose_method("ideal", study.task, study.imaging[best]).cases_at_once
-    slow = slow or study.task.h0.space.field_of_view
-    cases = min(study.cases, SLOW_REPORT_CASES if slow else REPORT_CASES)
+    images = study.task.h0.space.field_of_view
+    cases = min(study.cases, SLOW_REPORT_CASES if slow or images else REPORT_CASES)
     first = {k: area.log_lr[0].reshape(2, -1)[:, :cases].ravel() for k, area in areas.items()}
     rate = _rater(study, cases, "", on)
     found = {

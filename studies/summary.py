@@ -138,7 +138,7 @@ def observer_areas(results: xr.DataTree, observer: str) -> dict[int, Area]:
 
 
 def system_tests(results: xr.DataTree, areas: dict[int, Area]) -> pd.DataFrame:
-    return _tests(results["system"].values, areas, combinations(areas, 2))
+    return _tests(results.to_dataset()["system"].values, areas, combinations(areas, 2))
 
 
 def observer_differences(

@@ -93,7 +93,7 @@ def _climb(
     y: Array,
     centres: Array,
     precisions: Array,
-    steps: Array,
+    steps: int,
 ) -> tuple[Array, Array, Array]:
     def height(z: Array, y: Array, centre: Array, precision: Array) -> Array:
         log_prior, log_likelihood = compiled(z, y)
