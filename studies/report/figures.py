@@ -80,6 +80,9 @@ def rating_pictures(results: xr.Dataset, summary: pd.DataFrame) -> Iterator[Pict
             for name, k in named.items()
             if (area := Area.joint(thinned, k))
         }
+        if found:
+            colours = dict(zip(curves, (line.get_color() for line in axes.lines), strict=False))
+            joint[0].set_prop_cycle(color=[colours[name] for name in found])
         plots.plot_roc(joint[0], found, f"{kind.upper()} area")
         joint[0].set_ylabel(
             "fraction detected and located" if kind == "lroc" else "mean utility of true positives"

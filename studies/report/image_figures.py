@@ -33,9 +33,11 @@ def example_pictures(study: Study) -> Iterator[Picture]:
             seen = "" if pixels else "'s mean data"
             images = {("a signal" if signal else "an H1 object") + seen: first}
             images[f"a background{seen}"] = shown(absent.x)
-        images |= {"its noisy data (H0)": absent.y[0], "another case's data (H1)": present.y[0]}
+        whose = "its noisy" if images else "a case's"
+        images |= {f"{whose} data (H0)": absent.y[0], "another case's data (H1)": present.y[0]}
         linear = system.structure(Imaging) if system.is_complex else None
-        figure, axes = panels(len(images), 2.9, columns=4)
+        figure, axes = panels(len(images), 2.9, columns=len(images))
+        figure.set_figwidth(2.25 * len(images))
         for panel, (title, (image,)) in zip(axes, images.items(), strict=True):
             an_object = pixels and "(H" not in title
             if system.is_complex and not an_object:
