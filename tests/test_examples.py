@@ -131,6 +131,13 @@ def test_every_picture_is_shown_is_small_and_has_one_source():
         assert picture.command[1] in STUDIES if picture.command else runnable(picture.page)
 
 
+def test_the_gallery_has_each_built_in_study_and_the_command_of_each_picture():
+    page = ROOT / "docs" / "gallery.md"
+    commands = re.findall(r"^`(idealobs .*)`$", page.read_text("utf-8"), re.M)
+    assert sorted(command.split()[2] for command in commands) == sorted(STUDIES)
+    assert {picture.source for picture in pictures.stated(page)} <= set(commands)
+
+
 def test_a_picture_is_taken_from_a_built_in_studys_report(cli, tmp_path):
     both = pictures.Picture("toy", ROOT, "idealobs run toy --cases 50", ["Results", "ROC curves"])
     pictures.draw(both, tmp_path, tmp_path)
