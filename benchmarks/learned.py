@@ -46,6 +46,12 @@ OTHERS = {
         BLUR.changed(width=1.5),
         2000,
     ),
+    "The paper's, through a wider collimator": (
+        LUMPS,
+        spot(3, 0.2),
+        BLUR.changed(width=4, magnitude=80),
+        2000,
+    ),
     "Twenty lumps": (LUMPS.changed(mean_lumps=20), spot(3, 0.2), BLUR, 500),
     "Three wide lumps, 48 × 48, less noise": (
         LUMPS.changed(size=48, mean_lumps=3, lump_width=9),

@@ -80,7 +80,8 @@ def _rated(part: Part, images: np.ndarray) -> np.ndarray:
 
 
 def _linear(source: TrainingImages) -> dict:
-    """The Hotelling observer first, where the images allow it, and a channelized one."""
+    """The Hotelling observer, where the images allow it, and a channelized one. The first is kept
+    unless another is clearly better. With fewer images than pixels, that is the channelized one."""
     found: dict[str, Part] = {}
     moments = source.moments()
     large = min(moments.count, moments.signal.size) > MAX_RANK
@@ -91,7 +92,7 @@ def _linear(source: TrainingImages) -> dict:
         with suppress(*[ValueError] * bool(found)):  # too few images for any channels
             if not (large and isinstance(observer, Hotelling)):
                 found[name] = Template.of(name, observer.fit(source))
-    return found
+    return dict(reversed(found.items())) if moments.count < moments.signal.size else found
 
 
 def _examples(features: Features, stacks: list | tuple) -> Examples:
