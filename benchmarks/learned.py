@@ -112,7 +112,7 @@ def others() -> None:
 
 
 def localization() -> None:
-    study = read_study("localization").changed(seed=SEED, cases=1000)
+    study = read_study("localization").changed(seed=SEED + 1, cases=1000)
     results = run_study(study.changed(observers=("ideal", "learned", "scanning-hotelling")))
     header("observer of `localization`", "AUC", "LROC area")
     for _, one in summarise(results).iterrows():

@@ -23,7 +23,7 @@ from idealobs.observers.statistics.roc import roc
 
 CURVE_CELLS, FEWEST_WATCHED = 2**19, 256  # that a denoiser rates for each point of the curve
 FEW_VALUES = 256  # a case with fewer is cheap, so the classifier gets more of them
-THOROUGH = 1  # the effort from which each node of the integral is seen in two views
+THOROUGH = 1  # the effort from which each node of one signal's integral is seen in two views
 
 
 def learn_from_model(source: Simulation, effort: float) -> Trained:
@@ -65,7 +65,7 @@ def learn_from_model(source: Simulation, effort: float) -> Trained:
         path = lessons.learn(effort, partial(watch_denoiser, curve[-1][0]))
         parts.append(
             denoising._replace(
-                path=(path := path._replace(views=2 if searching or effort >= THOROUGH else 1))
+                path=(path := path._replace(views=2 if effort >= THOROUGH and not searching else 1))
             )
         )
         ratings.append(mean_ratio(path(held["cells"])))

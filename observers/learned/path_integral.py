@@ -19,8 +19,8 @@ import numpy as np
 from idealobs.observers.learned.backgrounds import Wiener, turned
 from idealobs.observers.learned.denoiser import Weights, correction
 
-ANCHORS = 6
-NEAR = 0.5  # of a signal's own d′², within which an anchor stands for it
+ANCHORS = 24
+NEAR = 0.2  # of a signal's own d′², within which an anchor stands for it
 GAUSS_LEGENDRE = 0.5 + np.array([-0.5, 0.5]) / 3**0.5
 TURNS = (0, 7, 3, 4, 1, 6, 2, 5)  # in this order, the first few differ most
 
