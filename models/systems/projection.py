@@ -78,7 +78,7 @@ def line_integrals(
             across = first + slope * along
             if not -1 < across < side:
                 continue
-            below = int(across + 1) - 1
+            below = min(int(across + 1), side) - 1  # just under `side`, the sum rounds up
             upper = step_mm * (across - below)
             lower, upper = (step_mm - upper) * (below >= 0), upper * (below + 1 < side)
             # Unsigned indices need no test for wrapping around, so the loops below vectorise.
