@@ -82,6 +82,7 @@ def test_the_expected_lroc_area_matches_quadrature():
     assert expected_auc(np.log(each.sum(1)), np.log(each.max(1))) == pytest.approx(exact, abs=2e-3)
 
 
+@pytest.mark.slow
 def test_a_search_with_a_goal_maximises_its_area(toy, tmp_path):
     goal = Amount(variable="x2", utility="window", margin=0.1)
     task = Task.detection(toy.task.h0, toy.task.signal, goal)
@@ -190,6 +191,7 @@ def test_a_swept_file_gives_each_points_own_run(cli):
     assert "is swept" in cli("optimize", study).stderr
 
 
+@pytest.mark.slow
 def test_a_dose_can_be_swept(cli):
     study = edited(
         cli, "spectrum-design", "imparted_nj = 30", "imparted_nj = { values = [0.5, 3, 30] }"

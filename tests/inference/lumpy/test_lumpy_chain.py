@@ -34,7 +34,7 @@ SMALL_TASKS = {
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(k, marks=[pytest.mark.slow] * (k in ("gaussian", "poisson, no offset")))
+        pytest.param(k, marks=[pytest.mark.slow] * (k not in ("poisson", "strong signal")))
         for k in SMALL_TASKS
     ],
 )

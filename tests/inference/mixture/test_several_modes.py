@@ -150,7 +150,7 @@ def assert_none_wrong(gaps, within):
     assert (gaps["gap"] <= within).mean() >= 0.99
 
 
-@pytest.mark.parametrize("seeds", [[0, 1, 196], pytest.param(range(2, 30), marks=slow)])
+@pytest.mark.parametrize("seeds", [[0], pytest.param([*range(1, 30), 196], marks=slow)])
 def test_a_search_of_spectral_studies_finds_no_wrong_case(seeds):
     assert_none_wrong(pd.concat(map(searches.spectral_gaps, seeds)), 0.03)
 
