@@ -61,6 +61,7 @@ def speeds() -> dict[str, float]:
         "the next 100,000, µs a case", "× baseline", "400 cases with the table, ms",
     )  # fmt: skip
     baselines = {}
+    np.ones(30 * 2**17)  # malloc now keeps large blocks, which makes the baseline twice as fast
     for name in STUDIES:
         first, further = (fresh_cases(name, MANY, seed) for seed in (1, 2))
         first_and_next(name, first, further)  # which compiles
@@ -136,7 +137,7 @@ def other_work() -> None:
     header("library call, generated torsos, 20,000 cases", "µs a case")
     for name, (own, imager) in problems.items():
         y = simulate(own, imager, CASES).y
-        ideal_observer(own, imager.changed(), y[::20])  # compiles, but only for a copy's table
+        ideal_observer(own, imager.changed(), y)  # compiles, but only for a copy's table
         time = once(partial(ideal_observer, own, imager, y))[0]
         row(f"`ideal_observer`, {name}", f"{1e6 * time / len(y):.1f}")
     cases, seeds = simulate(task, system, CASES), count(1)  # a seed's objects are remembered
