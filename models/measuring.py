@@ -46,12 +46,12 @@ def _in_the_mean(mean: Any, count: Any, squares: Any, noise: Any, *_: Any) -> li
     return [1 / (squares + noise**2), *[np.zeros_like(mean)] * 3]
 
 
-_POISSON = Law(poisson_quantile, lambda mean: [1 / np.maximum(mean, 1e-300)])
+POISSON = Law(poisson_quantile, lambda mean: [1 / np.maximum(mean, 1e-300)])
 LAWS = {
     NormalRV: Law(lambda mean, sd, z: mean + sd * z, lambda mean, sd: [1 / sd**2, 2 / sd**2]),
     LaplaceRV: Law(laplace_quantile, lambda mean, b: [1 / b**2] * 2, efficiency=0.5),
-    CountsRV: _POISSON,
-    PoissonRV: _POISSON,
+    CountsRV: POISSON,
+    PoissonRV: POISSON,
     IntegratedRV: Law(integrated_quantile, _in_the_mean, normals=2),
     LayeredRV: Law(layered_quantile, _in_the_mean, normals=2, mixed=True),
     CorrelatedCountsRV: Law(correlated_quantile, lambda mean, by, _: [1 / (by * mean)], mixed=True),

@@ -23,6 +23,7 @@ from idealobs.studies.sweep import check_name
 
 MAX_NUMBERS = 12
 CASES = 5000  # a class, at most, for each trial
+RAY_TOLERANCE = 0.1  # in a trial's log LRs: their errors average out of its AUC
 TRIALS_PER_NUMBER = 40
 RESOLUTION = 0.002  # of each range: where the search stops
 NEAR = 0.01  # of a range, or of the tube's limit: an optimum this close is on it
@@ -196,6 +197,8 @@ class Search:
         alone = self.first.changed(
             systems={name: system.smoothed()}, dose=None, cases=cases, readers=1
         )
+        if alone.rays and not (alone.tolerance or alone.task.goal):
+            alone = alone.changed(tolerance=RAY_TOLERANCE)
         rated = on.rate(alone.in_passing(), [(name, "ideal")], "search")
         ratings = (rated[k].values.ravel() for k in ("log_lr", "joint_rating") if k in rated)
         return _Trial(expected_auc(*ratings), study.tube_load(name))

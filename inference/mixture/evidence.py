@@ -2,7 +2,7 @@
 
     Λ(y) = Σ_c π_c E_u[Z_c(u)] / Σ_c π_c Z_c(0),    Z_c(u) = ∫ N(x; μ_c + u·v, Σ_c) p(y | x) dx
 
-With up to three measurements, nearly every case is answered by an `atlas` of shared solutions. Any
+With up to three plain counts, nearly every case is answered by an `atlas` of shared solutions. Any
 other first gets one expansion of its likelihood for all components (`shared_fit`). If its error is
 over the tolerance, or it may have a second solution (`folds`), each component is then fitted
 separately, and the components that carry its error are integrated by ever higher rules (`Terms`).
@@ -41,11 +41,11 @@ from idealobs.inference.mixture.singly import SolvedSingly
 from idealobs.inference.mixture.taylor_pass import envelope, peaks, shared_fit
 from idealobs.models._core.recent import for_same_objects
 from idealobs.models._core.threads import one_blas_thread
-from idealobs.models.measuring import Measurer
+from idealobs.models.measuring import POISSON, Measurer
 from idealobs.models.objects.components import Components
 from idealobs.models.signals.base import AlongLine
 from idealobs.models.systems.base import System
-from idealobs.models.systems.structures import LinearGaussian, Monotone
+from idealobs.models.systems.structures import Monotone
 from idealobs.models.task import Task
 
 TOLERANCE = 0.01
@@ -120,12 +120,13 @@ class ComponentLaplace(Engine):
         if self.hidden.max() < NEAR_FOLD:
             self.quick = shortcut(monotone, self.populations)
         self.line = task.line if task.goal else None
-        # A goal needs each case's whole posterior, and a linear system costs little as it is.
+        # A goal needs each case's whole posterior, and only for plain counts is a table cheap.
         self.charted = (
             self.interpolates
             and self.system.shape[0] in BOXES
             and all(len(p.means) <= MAX_CHARTED for p in self.populations)
-            and not (task.goal or self.system.structure(LinearGaussian))
+            and self.measurer.law is POISSON
+            and not task.goal
             and all(np.isfinite(p.amplitude.support).all() for p in self.populations if p.amplitude)
         )
         self._atlases, self._lock = lru_cache(ATLASES)(self._new_atlas), Lock()

@@ -115,7 +115,7 @@ class Ideal(ByMethods):
     Parameters
     ----------
     one_ray
-        How one ray with up to three measurements is computed. `interpolated` cases share a table of
+        How one ray with up to three plain counts is computed. `interpolated` cases share a table of
         exact solutions. `case-by-case` needs no table, and can be quicker below about 10,000 cases.
     """
 

@@ -11,6 +11,7 @@ from idealobs.inference.mixture.chebyshev import polynomials
 from idealobs.inference.mixture.evidence import CaseByCase, ComponentLaplace
 from idealobs.models import simulate
 from idealobs.observers import observe
+from idealobs.studies import read_study
 
 
 def assert_honest(task, system, y):
@@ -61,6 +62,11 @@ def test_the_table_is_kept_between_calls(dual_energy, monkeypatch):
     first = observe("ideal", task, system, y)
     monkeypatch.delattr(CellSolver, "__call__")
     np.testing.assert_array_equal(observe("ideal", task, system, y)["log_lr"], first["log_lr"])
+
+
+def test_an_integrating_detector_gets_no_table():
+    study = read_study("spectrum-design")
+    assert not ComponentLaplace(study.task, *study.imaging.values()).charted
 
 
 def test_the_observer_can_solve_case_by_case(dual_energy):
