@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pymc as pm
 from scipy import stats
-from timing import header, once, peak_mb, row, seconds
+from timing import header, once, row, seconds
 
 from idealobs.inference import CorrectedLaplace, CorrectedVariational
 from idealobs.models import BlackBoxSystem, simulate
@@ -28,7 +28,6 @@ def main() -> None:
         "median error",
         "within 0.1",
         "first call, s",
-        "peak MB",
     )
     for label, model, sizes, engine, system in [
         ("Log-normal, Poisson counts", users.log_normal_counts, (2, 10), CorrectedLaplace, None),
@@ -42,14 +41,13 @@ def main() -> None:
             y = simulate(task, own, 100 if system else 500, seed=2027).y
             ready, score = once(partial(engine, task, system or own))
             ready += once(partial(score, y[:1]))[0]
-            peak_mb()
-            (elapsed, tree), memory = once(partial(score, y)), peak_mb()
+            elapsed, tree = once(partial(score, y))
             gap, each = abs(tree["evidence"]["log_ratio"].values - log_lr(y)), elapsed / len(y)
             sample = partial(pm.sample, model=task.model(own, y[0]), cores=1, chains=2, quiet=True)
             ratio = seconds(partial(sample, compute_convergence_checks=False), 1) / each
             row(
                 label, size, f"{1e3 * each:.1f}", f"{ratio:.0f}", f"{np.median(gap):.3f}",
-                f"{np.mean(gap < 0.1):.1%}", f"{ready:.1f}", memory,
+                f"{np.mean(gap < 0.1):.1%}", f"{ready:.1f}",
             )  # fmt: skip
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from timing import command, header, once, row, seconds
+from timing import commands, header, once, row, seconds
 
 SIDE, GRID_MM, VIEWS, SCANS, TIMED = 512, 0.85, 1152, 400, 3
 PLACES = 65
@@ -17,30 +17,20 @@ PLACES = 65
 def whole_commands(scratch: Path) -> None:
     from idealobs.studies.builtin import STUDIES
 
-    def run(source: object) -> tuple[float, float]:
-        return command("run", source, "--out", scratch / "out", "--overwrite", cache=scratch)
-
     text = STUDIES["liver-lesion"].read_text("utf-8")
     for count in 4, 40:
         study = text.replace("patients = 12", f"patients = {count}")
         (scratch / f"{count}.toml").write_text(study, "utf-8")
-    header("command", "seconds", "peak MB", "ratio to the row above")
-    pairs = [
-        {f"`run {name}`, first ever": name for name in ("dual-energy", "liver-lesion")},
-        {f"`run {name}`": name for name in ("dual-energy", "liver-lesion")},
-        {f"`liver-lesion` with {n} patients": scratch / f"{n}.toml" for n in (4, 40)},
-    ]
-    for pair in pairs:
-        before = None
-        for label, source in pair.items():
-            elapsed, memory = run(source)
-            row(
-                label,
-                f"{elapsed:.1f}",
-                f"{memory:.0f}",
-                f"{elapsed / before:.1f}" if before else "",
-            )
-            before = elapsed
+    sources = {
+        "`run liver-lesion`, first ever": "liver-lesion",
+        "`run liver-lesion`": "liver-lesion",
+        **{f"`liver-lesion` with {n} patients": scratch / f"{n}.toml" for n in (4, 40)},
+    }
+    jobs: dict[str, tuple[object, ...]] = {
+        label: ("run", source, "--out", scratch / f"out{number}")
+        for number, (label, source) in enumerate(sources.items())
+    }
+    commands("command on whole scans", scratch, jobs)
 
 
 def against_simulation() -> None:
@@ -100,13 +90,12 @@ def against_simulation() -> None:
         "one patient and place, ms",
         "times faster",
         "each further place, ms",
-        "places in the time of one baseline scan",
     )
     for name in scanners:
         first, many = (seconds(lambda k=name, n=n: ours(k, n)) for n in (1, PLACES))
         each = (many - first) / (PLACES - 1)
-        cells = 1e3 * first, baseline_s / first, 1e3 * each, scan_s / each
-        row(name, *map(format, cells, (".0f", ",.0f", ".1f", ",.0f")))
+        cells = 1e3 * first, baseline_s / first, 1e3 * each
+        row(name, *map(format, cells, (".0f", ",.0f", ".1f")))
 
 
 if __name__ == "__main__":
